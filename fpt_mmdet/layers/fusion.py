@@ -1,0 +1,65 @@
+"""One level's transformers, and the convolution that joins their results."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from ..ops import zero_padding
+from .basic import DropBlock, MaskedConv, MaskedNorm
+from .options import DropBlockOptions
+
+FUSIONS = ("residual", "concat")
+
+
+class LevelFusion(nn.Module):
+    """Concatenate a level with what its transformers return, and reduce that by a convolution.
+
+    Args:
+        level: The index of the query level.
+        transformers: By the index of the level that each takes its keys and values from.
+        channels: The width of the transformers' results.
+        fusion: 'residual' is a 1x1 convolution that starts at zero, 'concat' a 3x3 one.
+    """
+
+    def __init__(
+        self,
+        level: int,
+        transformers: dict[int, nn.Module],
+        channels: int,
+        out_channels: int,
+        fusion: str,
+        norm: str | None,
+        drop_block: DropBlockOptions | None,
+    ) -> None:
+        super().__init__()
+        self.level, self.residual = level, fusion == "residual"
+        self.sources = sorted(transformers)
+        self.transformers = nn.ModuleDict({self._name(s): transformers[s] for s in self.sources})
+        self.norms = nn.ModuleDict({name: MaskedNorm(norm, channels) for name in self.transformers})
+        self.drop = DropBlock(**vars(drop_block)) if drop_block else nn.Identity()
+        self.fuse = MaskedConv(
+            (1 + len(transformers)) * channels, out_channels, 1 if self.residual else 3, bias=True
+        )
+        self.init_weights()
+
+    def _name(self, source: int) -> str:
+        if source == self.level:
+            return "st"
+        return f"{'gt' if source > self.level else 'rt'}_from_{source}"
+
+    def init_weights(self) -> None:
+        if self.residual:
+            for parameter in self.fuse.parameters():
+                nn.init.zeros_(parameter)
+
+    def forward(self, levels: Sequence[Tensor], masks: Sequence[Tensor | None]) -> Tensor:
+        query, mask = levels[self.level], masks[self.level]
+        results = []
+        for source in self.sources:
+            name = self._name(source)
+            result = self.transformers[name](query, levels[source], mask, masks[source])
+            results.append(self.drop(self.norms[name](result, mask)))
+        joined = torch.cat([query, *results], -1)
+        # Padding cannot spread through a 1x1 convolution, so only the 3x3 one needs the mask.
+        return zero_padding(self.fuse(joined, None if self.residual else mask), mask)

@@ -1,0 +1,6 @@
+"""Registered necks: a tuple of [B, C, H, W] maps in, a tuple of maps out."""
+
+from .fpt import FPT
+from .pyramid_transformer import PyramidTransformer
+
+__all__ = ["FPT", "PyramidTransformer"]

@@ -1,0 +1,18 @@
+"""Bridges over gaps in mmcv, MMEngine and MMDetection. Nothing else patches another package."""
+
+from importlib import import_module
+
+# mmcv_ops comes first: until it is installed, `mmdet.models` cannot be imported.
+BRIDGES = (
+    "mmcv_ops",
+    "package_paths",
+    "safe_loading",
+    "hugging_face",
+    "cpu_distributed",
+    "image_sizes",
+)
+
+
+def install() -> None:
+    for name in BRIDGES:
+        import_module(f".{name}", __name__).install()

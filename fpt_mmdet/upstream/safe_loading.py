@@ -1,0 +1,80 @@
+"""Fault: resuming, `load_from` and `DetInferencer` fail with `UnpicklingError`.
+
+MMEngine's checkpoints hold log buffers and numpy values, which torch's safe loader refuses. This
+allows exactly those, and applies the safe loader to downloads too, which MMEngine unpickles freely.
+"""
+
+import pickle
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from mmengine.logging import HistoryBuffer
+from mmengine.runner import checkpoint as mmengine_checkpoint
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+
+from ..errors import UsageError
+from .embedded_config import drop_executable_configs
+
+
+def _history_statistic(owner: object, name: str) -> Callable[..., Any]:
+    """Stands in for `getattr`, through which pickle refers to HistoryBuffer's methods."""
+    if owner is not HistoryBuffer or name not in ("min", "max", "mean", "current"):
+        raise pickle.UnpicklingError(f"It asks for the attribute {name!r} of {owner!r}.")
+    return getattr(HistoryBuffer, name)
+
+
+def _allowed_globals() -> list[Any]:
+    rebuilders = {"_reconstruct": np.empty(0).__reduce__()[0], "scalar": np.int8().__reduce__()[0]}
+    return [
+        HistoryBuffer,
+        (_history_statistic, "builtins.getattr"),
+        np.ndarray,
+        np.dtype,
+        *{type(np.dtype(code)) for code in "?bBhHiIlLqQefdU"},
+        *(
+            (function, f"numpy.{core}.multiarray.{name}")
+            for name, function in rebuilders.items()
+            for core in ("core", "_core")  # as saved under numpy 1 and 2
+        ),
+    ]
+
+
+@contextmanager
+def _safely(source: str) -> Iterator[None]:
+    try:
+        with torch.serialization.safe_globals(_allowed_globals()):
+            yield
+    except pickle.UnpicklingError as error:
+        cause = str(error.__context__ or error).split(". ")[0]
+        raise UsageError(
+            f"{source} was not loaded: it is damaged, or holds objects that could run code ({cause})."
+        ) from error
+    except (EOFError, RuntimeError, SafetensorError, KeyError, IndexError) as error:
+        raise UsageError(f"{source} is damaged or is not a checkpoint: {error}") from error
+
+
+def load_from_local(filename: str, map_location: Any = None) -> dict[str, Any]:
+    path = Path(filename).expanduser()
+    if not path.is_file():
+        raise FileNotFoundError(f"There is no checkpoint at {filename}.")
+    with _safely(filename):
+        if path.suffix == ".safetensors":
+            return load_file(path)
+        return drop_executable_configs(torch.load(path, map_location, weights_only=True))
+
+
+def load_url(url: str, **options: Any) -> dict[str, Any]:
+    with _safely(url):
+        checkpoint = torch.hub.load_state_dict_from_url(url, weights_only=True, **options)
+    return drop_executable_configs(checkpoint)
+
+
+def install() -> None:
+    mmengine_checkpoint.CheckpointLoader.register_scheme("", load_from_local, force=True)
+    mmengine_checkpoint.load_from_local = load_from_local
+    mmengine_checkpoint.load_url = load_url
