@@ -1,0 +1,1 @@
+"""COCO-format data: finding it, reading and checking it, and pointing a config at it."""

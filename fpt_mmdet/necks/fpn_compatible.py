@@ -1,4 +1,4 @@
-"""What a neck needs to stand in for FPN: its arguments, its parameter names and its extra levels."""
+"""What a neck needs to stand in for FPN: its arguments, parameter names and extra levels."""
 
 import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence

@@ -19,8 +19,8 @@ class FPT(FPNCompatibleNeck):
     exactly FPN, and loads an FPN checkpoint.
 
     Args:
-        pyramid: What the transformers are given: 'fpn', or 'lateral' for the 1x1 convolutions alone,
-            as in the paper.
+        pyramid: What the transformers are given: 'fpn', or 'lateral' for the 1x1 convolutions
+            alone, as in the paper.
     """
 
     def __init__(self, *args: Any, pyramid: str = "fpn", **options: Any) -> None:

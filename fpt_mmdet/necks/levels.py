@@ -25,7 +25,7 @@ class LevelGeometry:
         if strides is not None:
             if not isinstance(strides, Sequence) or len(strides) != num_levels:
                 raise UsageError(
-                    f"strides must be None or list the {num_levels} levels' strides, not {strides!r}."
+                    f"strides must be None or list {num_levels} strides, not {strides!r}."
                 )
             for stride in strides:
                 check_count("Each of strides", stride)
@@ -63,7 +63,7 @@ class LevelGeometry:
             return [None] * len(levels)
         if len(sizes.images) != len(levels[0]):
             raise UsageError(
-                f"The neck got a batch of {len(levels[0])}, but its detector got {len(sizes.images)}"
+                f"The neck got a batch of {len(levels[0])} and its detector {len(sizes.images)}"
                 " images, so their padding is unknown. Call the neck inside"
                 " fpt_mmdet.image_sizes(...) with the sizes of this batch."
             )

@@ -1,7 +1,7 @@
 """Mixture attention within a square neighbourhood, on one level or from a fine to a coarse one.
 
-Queries are cut into small square tiles. Each tile meets the keys under it plus a halo in one batched
-product, and a fixed mask trims that to each query's own neighbourhood.
+Queries are cut into small square tiles. Each tile meets the keys under it plus a halo in one
+batched product, and a fixed mask trims that to each query's own neighbourhood.
 """
 
 import torch

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-# Below this many multiplications, setting up a oneDNN kernel for a new shape costs more than it saves.
+# Below this many multiplications, setting up oneDNN for a new shape costs more than it saves.
 ONEDNN_MIN_WORK = 2**23
 HAS_ONEDNN = torch.backends.mkldnn.is_available() and hasattr(torch.ops.mkldnn, "_linear_pointwise")
 

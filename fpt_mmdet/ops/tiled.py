@@ -36,7 +36,7 @@ def _weights(q: Tensor, k: Tensor, bias: Tensor | None, part: int) -> tuple[Tens
 
 
 class _TiledMixture(torch.autograd.Function):
-    """For one image: q [parts, Nq, d], k [parts, Nk, d], bias [parts, Nk], v [Nk, Dv], mix [parts]."""
+    """One image: q [parts, Nq, d], k [parts, Nk, d], bias [parts, Nk], v [Nk, Dv], mix [parts]."""
 
     @staticmethod
     def forward(

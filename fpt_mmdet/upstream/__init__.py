@@ -7,7 +7,10 @@ BRIDGES = (
     "mmcv_ops",
     "package_paths",
     "safe_loading",
+    "atomic_saving",
     "hugging_face",
+    "image_loading",
+    "slurm_port",
     "cpu_distributed",
     "image_sizes",
 )

@@ -1,9 +1,9 @@
 """Fault: a neck cannot tell an image from the padding around it.
 
 A batch is padded to its largest image, and MMDetection hands its necks the features alone. Global
-attention and pooling would then make an image's result depend on its batch mates. This publishes each
-image's size while `BaseDetector.forward` runs. mmcv's `Pad` overwrites `img_shape`, so the size before
-it is carried along too.
+attention and pooling would then make an image's result depend on its batch mates. This publishes
+each image's size while `BaseDetector.forward` runs. mmcv's `Pad` overwrites `img_shape`, so the
+size before it is carried along too.
 """
 
 import threading

@@ -1,7 +1,7 @@
 """Fault: `import mmdet.models` fails with "No module named 'mmcv._ext'".
 
-mmcv-lite, the only mmcv with wheels for current torch, has no compiled ops. This stand-in serves the
-ones that common detectors use, on torchvision. Compiled mmcv is left alone where it is installed.
+mmcv-lite, the only mmcv with wheels for current torch, has no compiled ops. This stand-in serves
+those that common detectors use, on torchvision. Compiled mmcv is left alone where it is installed.
 """
 
 import sys
@@ -15,6 +15,7 @@ import torch
 import torchvision
 from torch import Tensor
 
+from ..errors import UsageError
 from ..ops.precision import widen
 
 EXTENSION = "mmcv._ext"
@@ -70,7 +71,7 @@ def sigmoid_focal_loss_backward(
 
 
 def _refuse(name: str) -> NoReturn:
-    raise NotImplementedError(
+    raise UsageError(
         f"The mmcv op {name} needs compiled mmcv. Without it, fpt_mmdet serves NMS, RoIAlign and"
         " sigmoid focal loss."
     )

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from urllib.error import URLError
 
 import numpy as np
 import torch
@@ -52,20 +53,25 @@ def _safely(source: str) -> Iterator[None]:
     except pickle.UnpicklingError as error:
         cause = str(error.__context__ or error).split(". ")[0]
         raise UsageError(
-            f"{source} was not loaded: it is damaged, or holds objects that could run code ({cause})."
+            f"{source} was not loaded: it is damaged, or could run code ({cause})."
         ) from error
-    except (EOFError, RuntimeError, SafetensorError, KeyError, IndexError) as error:
+    except (EOFError, RuntimeError, SafetensorError, LookupError, ValueError, OSError) as error:
+        if isinstance(error, URLError | PermissionError):
+            raise UsageError(f"{source} could not be read: {error}") from error
         raise UsageError(f"{source} is damaged or is not a checkpoint: {error}") from error
 
 
-def load_from_local(filename: str, map_location: Any = None) -> dict[str, Any]:
+def load_from_local(filename: str, map_location: Any = None, mmap: bool = False) -> dict[str, Any]:
     path = Path(filename).expanduser()
     if not path.is_file():
         raise FileNotFoundError(f"There is no checkpoint at {filename}.")
     with _safely(filename):
         if path.suffix == ".safetensors":
             return load_file(path)
-        return drop_executable_configs(torch.load(path, map_location, weights_only=True))
+        checkpoint = torch.load(path, map_location, weights_only=True, mmap=mmap)
+    if not isinstance(checkpoint, dict):
+        raise UsageError(f"{filename} is not a checkpoint: it holds no dict of weights.")
+    return drop_executable_configs(checkpoint)
 
 
 def load_url(url: str, **options: Any) -> dict[str, Any]:

@@ -1,0 +1,3 @@
+_base_ = "./retinanet_r18_fpn_demo.py"
+
+model = dict(neck=dict(type="FPT", channels=32))

@@ -1,0 +1,32 @@
+"""Evaluate a checkpoint."""
+
+import argparse
+
+from mmdet.engine.hooks.utils import trigger_visualization_hook
+from mmdet.evaluation import DumpDetResults
+
+from ..engine.runs import testing_runner
+from ..errors import UsageError
+from .run_arguments import add_run_arguments, config_from
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_run_arguments(parser)
+    parser.add_argument("checkpoint", help="a file, a URL or hf://OWNER/NAME")
+    parser.add_argument("--out", metavar="FILE.pkl", help="also pickle the predictions")
+    parser.add_argument("--show", action="store_true", help="show the predictions in a window")
+    parser.add_argument("--show-dir", help="save drawn predictions here, in the run's log folder")
+    parser.add_argument("--wait-time", type=float, default=2, help="seconds to show each image")
+    parser.add_argument("--tta", action="store_true", help="use test-time augmentation")
+
+
+def run(args: argparse.Namespace) -> None:
+    if args.out is not None and not args.out.endswith((".pkl", ".pickle")):
+        raise UsageError(f"--out must end in .pkl or .pickle, not {args.out}.")
+    cfg = config_from(args)
+    if args.show or args.show_dir:
+        cfg = trigger_visualization_hook(cfg, args)
+    runner = testing_runner(cfg, args.checkpoint, args.data, args.cfg_options, args.tta)
+    if args.out is not None:
+        runner.test_evaluator.metrics.append(DumpDetResults(out_file_path=args.out))
+    runner.test()

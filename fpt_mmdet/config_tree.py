@@ -1,0 +1,23 @@
+"""Search a config's nested dicts and lists."""
+
+from collections.abc import Iterator
+from typing import Any
+
+
+def walk(node: Any, path: str = "") -> Iterator[tuple[str, dict[str, Any]]]:
+    """Every dict in `node`, with its dotted path as `--cfg-options` writes it."""
+    if isinstance(node, dict):
+        yield path, node
+    if isinstance(node, dict | list | tuple):
+        for key, child in list(node.items() if isinstance(node, dict) else enumerate(node)):
+            yield from walk(child, f"{path}.{key}" if path else str(key))
+
+
+def type_name(node: Any) -> str:
+    """The `type` of a config dict, without its scope; empty if it has none."""
+    kind = node.get("type", "") if isinstance(node, dict) else ""
+    return getattr(kind, "__name__", str(kind)).rpartition(".")[2]
+
+
+def of_type(node: Any, *names: str) -> list[dict[str, Any]]:
+    return [found for _, found in walk(node) if type_name(found) in names]

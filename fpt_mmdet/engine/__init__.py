@@ -1,0 +1,1 @@
+"""From a config's name and a command's options to a running MMEngine `Runner`."""

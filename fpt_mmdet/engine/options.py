@@ -1,0 +1,175 @@
+"""Apply `--cfg-options`, and refuse settings that nothing would read."""
+
+import inspect
+import re
+from collections.abc import Iterator, Mapping
+from functools import cache
+from typing import Any
+
+from mmcv.ops import batched_nms
+from mmdet import registry
+from mmengine import Config, Registry
+from mmengine.optim import DefaultOptimWrapperConstructor
+from mmengine.runner import Runner
+from mmengine.utils.dl_utils import set_multi_processing
+from torch.utils.data import DataLoader
+
+from ..config_tree import type_name, walk
+from ..errors import UsageError, suggestion
+
+TOP_LEVEL = {
+    *inspect.signature(Runner).parameters,
+    *("custom_imports", "runner_type", "find_unused_parameters", "sync_bn", "model_wrapper_cfg"),
+    *("compile", "activation_checkpointing", "efficient_conv_bn_eval", "tta_model", "tta_pipeline"),
+}
+# Taken out of a dict before its class is built.
+BUILDER_KEYS = (
+    *("type", "_delete_", "_scope_", "priority", "constructor", "paramwise_cfg"),
+    *("convert_to_iter_based", "requires_grad"),
+)
+# Dicts whose keys are the user's own words, or another library's.
+OPEN_DICTS = ("custom_keys", "metainfo", "data_prefix", "init_kwargs", "dist_cfg", "compile")
+READERS_OF_PLAIN_DICTS = (
+    *(Runner, DataLoader, DefaultOptimWrapperConstructor, batched_nms, set_multi_processing),
+)
+VERSION_2_KEYS = {
+    "fp16": "--amp",
+    "data": "train_dataloader, val_dataloader and test_dataloader",
+    "optimizer": "optim_wrapper.optimizer",
+    "optimizer_config": "optim_wrapper.clip_grad",
+    "lr_config": "param_scheduler",
+    "runner": "train_cfg",
+    "total_epochs": "train_cfg.max_epochs",
+    "workflow": "train_cfg.val_interval",
+    "evaluation": "val_evaluator and train_cfg.val_interval",
+    "checkpoint_config": "default_hooks.checkpoint",
+    "log_config": "default_hooks.logger",
+    "resume_from": "--resume",
+    "dist_params": "env_cfg.dist_cfg",
+}
+
+
+def apply_options(cfg: Config, options: Mapping[str, Any]) -> None:
+    before = cfg.to_dict()
+    for key, value in options.items():
+        try:
+            cfg.merge_from_dict({key: value})
+        except (KeyError, TypeError, AttributeError):
+            parent = key.rpartition(".")[0]
+            raise UsageError(
+                f"{key} cannot be set: the config has no dict of options at {parent}."
+            ) from None
+    after = cfg.to_dict()
+    for key in options:
+        _check_key(key, before, after)
+    for key in VERSION_2_KEYS.keys() & after.keys():
+        # A config may use such a name for a variable of its own.
+        if not _paths_holding(after, lambda _, value, key=key: value == after[key]):
+            raise _version_2_error(key)
+
+
+def _version_2_error(key: str) -> UsageError:
+    return UsageError(
+        f"`{key}` is an MMDetection 2 setting, which version 3 ignores. Use {VERSION_2_KEYS[key]}."
+    )
+
+
+def _paths_holding(node: Any, matches: Any, prefix: str = "") -> list[str]:
+    """The options below the first level of `node` whose key and value match."""
+    return [
+        f"{path}.{key}"
+        for path, inner in walk(node, prefix)
+        for key, value in inner.items()
+        if path != prefix and (prefix or path.split(".")[0] in TOP_LEVEL) and matches(key, value)
+    ]
+
+
+def _check_key(option: str, before: Any, after: dict[str, Any]) -> None:
+    first, *rest = parts = option.split(".")
+    if first in VERSION_2_KEYS:
+        raise _version_2_error(first)
+    if first not in TOP_LEVEL:
+        _check_top_level(option, first in before, before)
+        return
+    owner, node, before = None, after[first], before.get(first)
+    for depth, key in enumerate(rest, 1):
+        if isinstance(node, list | tuple):
+            node = node[int(key)]
+            before = before[int(key)] if isinstance(before, list | tuple) else None
+            continue
+        owner = node if _class_of(node) else owner
+        if not isinstance(node, dict) or parts[depth - 1] in OPEN_DICTS:
+            return
+        known = isinstance(before, dict) and key in before
+        new_hook = parts[:depth] == ["default_hooks"] and type_name(node.get(key))
+        if not (known or new_hook or key in BUILDER_KEYS):
+            _check_new_key(".".join(parts[:depth]), key, node, owner)
+        node, before = node.get(key), before[key] if known else None
+
+
+def _check_top_level(option: str, in_config: bool, config: dict[str, Any]) -> None:
+    key = option.split(".")[0]
+    places = _paths_holding(config, lambda name, _: name == key)
+    if in_config and not places and config[key] is not None:
+        places = _paths_holding(config, lambda _, value: value == config[key])
+    imports = (config.get("custom_imports") or {}).get("imports", [])
+    if in_config and not places and imports not in ([], ["fpt_mmdet"]):
+        return  # the user's own code may read it
+    if places:
+        remedy = " Set " + " or ".join(places[:3]) + (", or use --data." if "root" in key else ".")
+    else:
+        remedy = suggestion(key, TOP_LEVEL)
+    what = "a variable that the config has already used" if in_config else "not a setting"
+    raise UsageError(f"--cfg-options {option} would have no effect: `{key}` is {what}.{remedy}")
+
+
+def _check_new_key(path: str, key: str, node: dict[str, Any], owner: dict[str, Any] | None) -> None:
+    """`owner` is `node`, or the nearest dict above it, that names a class."""
+    owner_class = _class_of(owner)
+    if owner_class and owner_class.__module__.startswith("fpt_mmdet.necks"):
+        return  # they check their own options, with their allowed values
+    names, closed = _parameters(owner_class) if owner_class and owner is node else ([], False)
+    if key in names:
+        return
+    deeper = _paths_holding(node, lambda name, _: name == key, path)
+    if not closed and not deeper:
+        classes = (_class_of(inner) for _, inner in walk(owner))
+        readers = [*READERS_OF_PLAIN_DICTS, *(base for c in classes if c for base in c.__mro__)]
+        near = suggestion(key, names) if owner is node else ""
+        if not near and any(key in _words(inspect.getmodule(reader)) for reader in readers):
+            return
+    siblings = [*(name for name in node if name != key), *names]
+    remedy = f" Did you mean {deeper[0]}?" if deeper else suggestion(key, siblings)
+    subject = f"{path} ({type_name(node)})" if type_name(node) else path
+    raise UsageError(f"--cfg-options: {subject} has no option {key!r}.{remedy}")
+
+
+def _class_of(node: Any) -> type | None:
+    return next(_registered(type_name(node)), None) if type_name(node) else None
+
+
+def _registered(name: str) -> Iterator[type]:
+    for table in vars(registry).values():
+        if isinstance(table, Registry) and isinstance(found := table.get(name), type):
+            yield found
+
+
+def _parameters(kind: type) -> tuple[list[str], bool]:
+    """The keywords that a class or its bases take, and whether it takes no others."""
+    names: list[str] = []
+    for base in kind.__mro__[:-1]:
+        if "__init__" in vars(base):
+            parameters = list(inspect.signature(vars(base)["__init__"]).parameters.values())[1:]
+            names += [p.name for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+            if not any(p.kind is p.VAR_KEYWORD for p in parameters):
+                return names, True
+    return names, False
+
+
+@cache
+def _words(module: Any) -> frozenset[str]:
+    """A plain dict has no signature, but code cannot read a key that its source never mentions."""
+    try:
+        return frozenset(re.findall(r"\w+", inspect.getsource(module)))
+    except (OSError, TypeError):  # built in
+        return frozenset()

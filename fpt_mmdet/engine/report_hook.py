@@ -1,0 +1,131 @@
+"""Leave a run's record: its seed and versions, metrics, curves and pictures."""
+
+import json
+import platform
+import sys
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import mmcv
+from mmengine.dist import master_only
+from mmengine.hooks import Hook
+from mmengine.runner import Runner
+
+from ..evaluation.curves import plot_curves
+from ..evaluation.pictures import Mark, draw, open_image, sheet
+from ..upstream.atomic_saving import write_atomically
+
+HISTORY = "metric_history"  # in the message hub, and so in checkpoints
+PACKAGES = ("fpt_mmdet", "torch", "torchvision", "mmdet", "mmengine", "numpy", "pycocotools")
+PICTURES = 9
+SCORE_THRESHOLD = 0.3
+
+
+def _write_json(path: Path, content: Any) -> None:
+    text = json.dumps(content, indent=1, ensure_ascii=False, default=str)
+    write_atomically(path, text.encode(errors="backslashreplace"))
+
+
+class RunReportHook(Hook):
+    """Training reports into the work directory, and testing into its own log folder."""
+
+    # First, to take the per-class figures out before they reach the log line.
+    priority = 1
+
+    def __init__(self) -> None:
+        self.tiles: list[Any] = []
+        self.sample_count = 0
+
+    @master_only
+    def before_run(self, runner: Runner) -> None:
+        versions = {name: version(name) for name in PACKAGES}
+        _write_json(
+            Path(runner.log_dir) / "run.json",
+            {
+                "command": sys.argv,
+                "seed": int(runner.seed),
+                "processes": runner.world_size,
+                "versions": {
+                    "python": platform.python_version(),
+                    **versions,
+                    "mmcv": mmcv.__version__,
+                },
+            },
+        )
+
+    def _before_epoch(self, runner: Runner, mode: str = "train") -> None:
+        self.tiles, self.sample_count = [], 0
+
+    @master_only
+    def _after_iter(
+        self,
+        runner: Runner,
+        batch_idx: int,
+        data_batch: Any = None,
+        outputs: Any = None,
+        mode: str = "",
+    ) -> None:
+        if mode == "train":
+            return
+        dataset = getattr(runner, f"{mode}_dataloader").dataset
+        spacing = max(1, len(dataset) // runner.world_size // PICTURES)
+        for sample in outputs:
+            wanted = self.sample_count % spacing == 0 and len(self.tiles) < PICTURES
+            self.sample_count += 1
+            if wanted and "pred_instances" in sample and Path(sample.get("img_path", "")).is_file():
+                self.tiles.append(_picture(sample, dataset.metainfo["classes"]))
+
+    def after_val_epoch(self, runner: Runner, metrics: Any = None) -> None:
+        entry = {"epoch": runner.epoch, "iter": runner.iter, **metrics}
+        history = [*(runner.message_hub.get_info(HISTORY) or ()), entry]
+        runner.message_hub.update_info(HISTORY, history)
+        self._report(Path(runner.work_dir), history, metrics)
+        self._plot(runner)
+
+    def after_test_epoch(self, runner: Runner, metrics: Any = None) -> None:
+        self._report(Path(runner.log_dir), [dict(metrics)], metrics)
+
+    def after_train(self, runner: Runner) -> None:
+        self._plot(runner)
+        runner.logger.info(f"The checkpoints, metrics and curves are in {runner.work_dir}.")
+
+    def after_test(self, runner: Runner) -> None:
+        runner.logger.info(f"The metrics and pictures are in {runner.log_dir}.")
+
+    def _report(self, folder: Path, history: list[Any], metrics: dict[str, Any]) -> None:
+        for key in [key for key in metrics if key.endswith("_per_class")]:
+            del metrics[key]
+        self._write(folder, history)
+
+    @master_only
+    def _write(self, folder: Path, history: list[Any]) -> None:
+        _write_json(folder / "metrics.json", history)
+        if self.tiles:
+            footer = f"Predictions with a score of {SCORE_THRESHOLD} or more"
+            sheet(self.tiles, 3, footer).save(folder / "predictions.jpg", quality=90)
+
+    @master_only
+    def _plot(self, runner: Runner) -> None:
+        scalars = runner.message_hub.log_scalars
+        losses = {
+            key.removeprefix("train/"): buffer.data[0]
+            for key, buffer in scalars.items()
+            if key.startswith("train/loss")
+        }
+        history = runner.message_hub.get_info(HISTORY) or []
+        plot_curves(losses, runner.iter, history, Path(runner.work_dir) / "curves.png")
+
+
+def _picture(sample: Any, classes: list[str]) -> Any:
+    found = sample.pred_instances
+    found = found[found.scores >= SCORE_THRESHOLD].cpu()
+    masks = found.masks.numpy() if "masks" in found else [None] * len(found)
+    marks = [
+        Mark(box, label, f"{classes[label]} {score:.2f}", mask)
+        for box, label, score, mask in zip(
+            found.bboxes.tolist(), found.labels.tolist(), found.scores.tolist(), masks, strict=True
+        )
+    ]
+    image = open_image(sample.img_path, sample.get("ignore_orientation", False))
+    return Path(sample.img_path).name, draw(image, marks)

@@ -1,0 +1,116 @@
+"""MMEngine's runner, with the loops, hooks and checks that keep a run safe."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+from mmengine.dist import is_main_process
+from mmengine.hooks import Hook
+from mmengine.model import BaseTTAModel, is_model_wrapper
+from mmengine.runner import Runner
+from mmengine.runner.checkpoint import CheckpointLoader
+from torch.utils.data import DataLoader
+
+from ..config_tree import of_type, type_name
+from ..data.reader import forget_annotations
+from ..errors import UsageError
+from .checkpoint_hook import CarefulCheckpointHook
+from .console import ProgressBarHook, quieten
+from .divergence import FiniteLossHook
+from .loops import ResumableEpochLoop, ResumableIterLoop
+from .report_hook import RunReportHook
+from .signals import ShieldedWorker
+from .weights import load_weights
+from .work_dir import claim
+
+LOOPS = {"EpochBasedTrainLoop": ResumableEpochLoop, "IterBasedTrainLoop": ResumableIterLoop}
+
+
+class _HousekeepingHook(Hook):
+    def before_run(self, runner: Runner) -> None:
+        forget_annotations()  # the data sets have taken what they need
+
+    def after_val_iter(self, runner: Runner, *_: Any, **__: Any) -> None:
+        request = getattr(runner.train_loop, "stop_request", None)
+        if request is not None and request.number:  # the loop saved before it validated
+            runner.train_loop.stop(request.number)
+
+
+class CarefulRunner(Runner):
+    """Takes any MMDetection config. Loops and checkpoint hooks of the user's own are left alone."""
+
+    @property
+    def trains(self) -> bool:
+        return self._train_loop is not None
+
+    def setup_env(self, env_cfg: dict[str, Any]) -> None:
+        super().setup_env(env_cfg)
+        if self.trains and is_main_process():
+            self._claim = claim(Path(self.work_dir))
+
+    def build_logger(self, *args: Any, **options: Any) -> Any:
+        logger = super().build_logger(*args, **options)
+        quieten(logger)
+        return logger
+
+    def dump_config(self) -> None:
+        if self.trains:  # a test must not replace the config that the checkpoints go with
+            super().dump_config()
+
+    def register_default_hooks(self, hooks: dict[str, Any] | None = None) -> None:
+        hooks = {"checkpoint": {"type": "CheckpointHook", "interval": 1}, **(hooks or {})}
+        if type_name(hooks["checkpoint"]) == "CheckpointHook":
+            metrics = of_type(self._val_evaluator, "CheckedCocoMetric")
+            best = {"save_best": "auto"} if metrics and not metrics[0].get("format_only") else {}
+            hooks["checkpoint"] = {**best, **hooks["checkpoint"], "type": CarefulCheckpointHook}
+        super().register_default_hooks(hooks)
+        for hook in (FiniteLossHook(), RunReportHook(), _HousekeepingHook()):
+            self.register_hook(hook)
+        if sys.stdout.isatty() and is_main_process():
+            self.register_hook(ProgressBarHook())
+
+    def build_train_loop(self, loop: Any) -> Any:
+        if isinstance(loop, dict):
+            loop = dict(loop)
+            if "by_epoch" in loop and "type" not in loop:
+                loop["type"] = ResumableEpochLoop if loop.pop("by_epoch") else ResumableIterLoop
+            loop["type"] = LOOPS.get(type_name(loop), loop.get("type"))
+        return super().build_train_loop(loop)
+
+    @staticmethod
+    def build_dataloader(
+        dataloader: Any, seed: int | None = None, diff_rank_seed: bool = False
+    ) -> DataLoader[Any]:
+        if isinstance(dataloader, dict) and not dataloader.get("num_workers"):
+            dataloader = {**dataloader, "persistent_workers": False}  # torch refuses the pair
+        loader = Runner.build_dataloader(dataloader, seed, diff_rank_seed)
+        loader.worker_init_fn = ShieldedWorker(loader.worker_init_fn)
+        return loader
+
+    def _init_model_weights(self) -> None:
+        # A resumed run loads every weight, and so needs no download.
+        if not (self._resume and self._load_from):
+            super()._init_model_weights()
+
+    def load_checkpoint(self, filename: str, map_location: Any = "cpu", **_: Any) -> Any:
+        checkpoint = CheckpointLoader.load_checkpoint(filename, map_location, logger="silent")
+        self.call_hook("after_load_checkpoint", checkpoint=checkpoint)
+        model = self.model
+        while is_model_wrapper(model) or isinstance(model, BaseTTAModel):
+            model = model.module
+        if self._resume:
+            self._check_same_classes(checkpoint, filename)
+        fine_tuning = self.trains and not self._resume
+        misfits = load_weights(model, checkpoint, filename, fine_tuning=fine_tuning)
+        self.logger.info(f"Loaded {filename}." + "".join(f"\n  {line}" for line in misfits))
+        self._has_loaded = True
+        return checkpoint
+
+    def _check_same_classes(self, checkpoint: Any, filename: str) -> None:
+        stored = checkpoint["meta"].get("dataset_meta", {}).get("classes")
+        current = getattr(self.train_dataloader.dataset, "metainfo", {}).get("classes")
+        if stored and current and list(stored) != list(current):
+            raise UsageError(
+                f"{filename} was trained on the classes {list(stored)}, not {list(current)}. Resume"
+                " with the same data, or fine-tune with --cfg-options load_from=FILE."
+            )
