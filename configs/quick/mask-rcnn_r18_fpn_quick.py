@@ -23,3 +23,4 @@ train_pipeline = _base_.train_dataloader.dataset.pipeline
 train_pipeline[1].update(with_mask=True, poly2mask=False)
 train_dataloader = dict(dataset=dict(pipeline=train_pipeline))
 val_evaluator = test_evaluator = dict(metric=["bbox", "segm"])
+train_cfg = dict(max_epochs=6, val_interval=3)

@@ -1,5 +1,6 @@
 """Clean one annotation's box, mask, area and crowd flag."""
 
+import math
 import reprlib
 from collections import Counter
 from typing import Any
@@ -58,11 +59,11 @@ def _numbers(values: Any, what: str) -> list[float]:
         if not isinstance(values, list):
             raise TypeError
         try:
-            total = sum(values)
+            size = math.hypot(*values)
         except TypeError:  # numbers saved as text
             values = [float(value) for value in values]
-            total = sum(values)
-        if abs(total) <= MAX_COORDINATE * len(values):  # false for NaN
+            size = math.hypot(*values)
+        if size <= MAX_COORDINATE * len(values) ** 0.5:  # false for NaN
             return values
     except (TypeError, ValueError, OverflowError):
         pass

@@ -80,6 +80,8 @@ class _Resumable:
         history = self.runner.message_hub.get_info(HISTORY) or [{}]
         if due and self.runner.val_loop is not None and history[-1].get("iter") != self._iter:
             self._save()  # so that a signal can end the validation at once
+            for buffer in self.runner.model.buffers():  # score the BatchNorm that is saved
+                dist.broadcast(buffer)
             self.runner.val_loop.run()
 
 

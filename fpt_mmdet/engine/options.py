@@ -29,9 +29,7 @@ BUILDER_KEYS = (
 )
 # Dicts whose keys are the user's own words, or another library's.
 OPEN_DICTS = ("custom_keys", "metainfo", "data_prefix", "init_kwargs", "dist_cfg", "compile")
-READERS_OF_PLAIN_DICTS = (
-    *(Runner, DataLoader, DefaultOptimWrapperConstructor, batched_nms, set_multi_processing),
-)
+READERS_OF_PLAIN_DICTS = (Runner, DataLoader, DefaultOptimWrapperConstructor, set_multi_processing)
 VERSION_2_KEYS = {
     "fp16": "--amp",
     "data": "train_dataloader, val_dataloader and test_dataloader",
@@ -64,8 +62,15 @@ def apply_options(cfg: Config, options: Mapping[str, Any]) -> None:
         _check_key(key, before, after)
     for key in VERSION_2_KEYS.keys() & after.keys():
         # A config may use such a name for a variable of its own.
-        if not _paths_holding(after, lambda _, value, key=key: value == after[key]):
+        if not _paths_holding(after, lambda _, value, key=key: _includes(value, after[key])):
             raise _version_2_error(key)
+
+
+def _includes(value: Any, variable: Any) -> bool:
+    """Whether `value` may come from `variable`, merged with a base config's."""
+    if isinstance(value, dict) and isinstance(variable, dict):
+        return bool(variable) and variable.items() <= value.items()
+    return bool(value == variable)
 
 
 def _version_2_error(key: str) -> UsageError:
@@ -132,9 +137,10 @@ def _check_new_key(path: str, key: str, node: dict[str, Any], owner: dict[str, A
     if key in names:
         return
     deeper = _paths_holding(node, lambda name, _: name == key, path)
-    if not closed and not deeper:
+    if not closed and not deeper and path != "default_hooks":
         classes = (_class_of(inner) for _, inner in walk(owner))
         readers = [*READERS_OF_PLAIN_DICTS, *(base for c in classes if c for base in c.__mro__)]
+        readers += [batched_nms] if path.endswith(".nms") else []
         near = suggestion(key, names) if owner is node else ""
         if not near and any(key in _words(inspect.getmodule(reader)) for reader in readers):
             return

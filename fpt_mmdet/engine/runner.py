@@ -27,6 +27,13 @@ LOOPS = {"EpochBasedTrainLoop": ResumableEpochLoop, "IterBasedTrainLoop": Resuma
 
 
 class _HousekeepingHook(Hook):
+    started = False
+
+    def before_train_epoch(self, runner: "CarefulRunner") -> None:
+        if not self.started:
+            runner.save_config()
+        self.started = True
+
     def before_run(self, runner: Runner) -> None:
         forget_annotations()  # the data sets have taken what they need
 
@@ -54,7 +61,11 @@ class CarefulRunner(Runner):
         return logger
 
     def dump_config(self) -> None:
-        if self.trains:  # a test must not replace the config that the checkpoints go with
+        """Not yet: a test or a refused resume must leave the earlier checkpoints their config."""
+
+    def save_config(self) -> None:
+        source = Path(self.cfg.filename or "")
+        if source.resolve() != (Path(self.work_dir) / source.name).resolve():  # the user's own
             super().dump_config()
 
     def register_default_hooks(self, hooks: dict[str, Any] | None = None) -> None:

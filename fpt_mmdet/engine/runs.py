@@ -1,5 +1,6 @@
 """Prepare a config for training or testing, and build its runner."""
 
+import sys
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,10 @@ def load_config(
     name: str | Path, options: Mapping[str, Any] | None = None, work_dir: str | Path | None = None
 ) -> Config:
     path = find_config(name)
+    # So that `custom_imports` finds a user's module beside the config, or where the command runs.
+    sys.path += [
+        str(folder) for folder in (path.resolve().parent, Path.cwd()) if str(folder) not in sys.path
+    ]
     try:
         cfg = Config.fromfile(path)
     except Exception as error:  # a config is the user's program

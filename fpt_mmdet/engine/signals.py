@@ -1,7 +1,5 @@
 """Turn SIGTERM and Ctrl-C into a request to stop, which the loop honours between iterations."""
 
-import atexit
-import multiprocessing.util  # noqa: F401  # its exit handler must be registered before ours
 import os
 import signal
 import threading
@@ -9,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from multiprocessing.sharedctypes import RawValue
+from multiprocessing.util import Finalize
 from typing import Any
 
 SIGNALS = (signal.SIGTERM, signal.SIGINT)
@@ -47,7 +46,8 @@ class StopRequest:
 @cache
 def _exiting() -> Any:
     flag = RawValue("b", False)
-    atexit.register(setattr, flag, "value", True)
+    # This runs just before multiprocessing ends its children, however the process was started.
+    Finalize(None, setattr, (flag, "value", True), exitpriority=100)
     return flag
 
 

@@ -45,6 +45,7 @@ class CheckedCocoMetric(CocoMetric):
     ) -> None:
         super().__init__(**options)
         self.annotations = read_annotations(ann_file, image_dir)
+        self._coco_api = COCO()  # tells `process` that the truth comes from a file
         self.scores_proposals = any(metric.startswith("proposal") for metric in self.metrics)
         default = PROPOSAL_LIMITS if self.scores_proposals else COCO_LIMITS
         self.proposal_nums = sorted(proposal_nums or default)

@@ -1,6 +1,7 @@
 """Convolution, normalisation and DropBlock on [B, H, W, C] maps that may hold padding."""
 
 import math
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -9,6 +10,7 @@ from torch import Tensor, nn
 from torchvision.ops import drop_block2d
 
 from ..ops import masked_mean, zero_padding
+from ..ops.matmul import prefers_onednn
 from ..ops.precision import widen
 
 NORMS = ("LN", "GN", "BN", "SyncBN", None)
@@ -20,6 +22,12 @@ def to_nchw(x: Tensor) -> Tensor:
 
 def to_nhwc(x: Tensor) -> Tensor:
     return x.permute(0, 2, 3, 1)
+
+
+def _xavier(layer: Any) -> None:
+    nn.init.xavier_uniform_(layer.weight)
+    if layer.bias is not None:
+        nn.init.zeros_(layer.bias)
 
 
 class MaskedConv(nn.Conv2d):
@@ -39,13 +47,22 @@ class MaskedConv(nn.Conv2d):
             in_channels, out_channels, kernel_size, stride, kernel_size // 2, 1, groups, bias
         )
 
-    def reset_parameters(self) -> None:
-        nn.init.xavier_uniform_(self.weight)
-        if self.bias is not None:
-            nn.init.zeros_(self.bias)
+    reset_parameters = _xavier
 
     def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
         return to_nhwc(super().forward(to_nchw(zero_padding(x, mask))))
+
+
+class TokenLinear(nn.Linear):
+    """A linear layer on [B, N, C] tokens."""
+
+    reset_parameters = _xavier
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not prefers_onednn(x, self.out_features):
+            return super().forward(x)
+        # As a 1x1 convolution it runs on oneDNN, backward too.
+        return to_nhwc(F.conv2d(to_nchw(x[:, None]), self.weight[..., None, None], self.bias))[:, 0]
 
 
 class MaskedNorm(nn.Module):

@@ -84,7 +84,7 @@ def check_names(owner: str, given: Collection[str], allowed: Collection[str]) ->
         if key not in allowed:
             raise UsageError(
                 f"{owner} has no option {key!r}.{suggestion(key, allowed)}"
-                f" Its options are {', '.join(allowed)}."
+                f" Its options are: {', '.join(allowed) or 'none'}."
             )
 
 

@@ -41,9 +41,9 @@ class FPNCompatibleNeck(FPN):
         super().__init__(**bound.arguments)
         self.num_levels = len(self.lateral_convs)
 
-    def remove_output_convs(self) -> None:
-        """Drop FPN's 3x3 convolutions; those of the extra levels keep their names."""
-        for level in range(self.num_levels):
+    def remove_output_convs(self, first: int = 0) -> None:
+        """Drop FPN's 3x3 convolutions from level `first` on. The extra levels' keep their names."""
+        for level in range(first, self.num_levels):
             self.fpn_convs[level] = nn.Identity()
 
     def backbone_levels(self, inputs: Sequence[Tensor]) -> Sequence[Tensor]:

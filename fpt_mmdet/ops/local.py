@@ -12,7 +12,7 @@ from ..errors import check_choice, check_count
 from .masking import zero_padding
 from .precision import no_autocast, result_dtype, widen
 from .reference import dense_local
-from .similarity import as_dot_product, check_operands, split_parts
+from .similarity import SharedKeys, as_dot_product, check_operands, split_parts
 
 EDGES = ("mask", "zeros")
 TILE_SIDE = 4  # in queries: larger tiles waste work on the halo, smaller ones starve the products
@@ -32,6 +32,7 @@ def local_attention(
     scale: float | None = None,
     key_mask: Tensor | None = None,
     edge: str = "mask",
+    shared: SharedKeys | None = None,
     backend: str | None = None,
 ) -> Tensor:
     """`mixture_attention` in which query (y, x) sees the keys around (y // stride, x // stride).
@@ -47,6 +48,8 @@ def local_attention(
         key_mask: [B, h, w], True at real tokens.
         edge: Places past the edge or under the mask get no weight ('mask'), or take part as keys
             and values of zero ('zeros').
+        shared: Keys [B, S, D], values [B, S, Dv] and a mask [B, S] or None. Every query sees these
+            too, in the same softmax.
         backend: 'reference' (dense) or 'tiled', which None picks.
 
     Returns:
@@ -64,8 +67,14 @@ def local_attention(
     q, k, v = (
         widen(x.to(dtype)) for x in (q, zero_padding(k, key_mask), zero_padding(v, key_mask))
     )
+    if shared is not None:
+        keys, values, real = shared
+        check_operands(q.flatten(1, 2), keys, values, mix, real, similarity, ndim=3)
+        keys, values = (widen(zero_padding(x, real).to(dtype)) for x in (keys, values))
+        shared = keys, values, real
+    mix = mix.to(q.dtype)
     with no_autocast(q):
-        out = attend(q, k, v, mix.to(q.dtype), similarity, scale, key_mask, window, stride, edge)
+        out = attend(q, k, v, mix, similarity, scale, key_mask, window, stride, edge, shared)
     return out.to(dtype)
 
 
@@ -126,19 +135,39 @@ def _tiled_local(
     window: int,
     stride: int,
     edge: str,
+    shared: SharedKeys | None,
 ) -> Tensor:
-    tiling = _Tiling(q, k, window, stride)
+    tiling, parts = _Tiling(q, k, window, stride), mix.shape[1]
     real = torch.ones_like(k[:1, ..., 0], dtype=torch.bool) if key_mask is None else key_mask
-    q, k = split_parts(q, mix.shape[1]), split_parts(k, mix.shape[1])
+    q, k = tiling.cut(split_parts(q, parts)), split_parts(k, parts)
     gain, bias = as_dot_product(k, similarity, scale)
 
-    logits = tiling.cut(q) @ tiling.gather(k * gain).mT  # [B, parts, tiles, queries, keys]
+    logits = q @ tiling.gather(k * gain).mT  # [B, parts, tiles, queries, keys]
     key_bias = q.new_zeros(()) if bias is None else tiling.gather(gain * bias[..., None]).mT
     if edge == "mask":
         key_bias = torch.where(tiling.gather(real[:, None, ..., None]).mT, key_bias, MASKED_LOGIT)
-    weights = logits.add_(key_bias).add_(tiling.window_bias).softmax(-1)
+    logits = logits.add_(key_bias).add_(tiling.window_bias)
+    if shared is not None:
+        logits = torch.cat([logits, _shared_logits(q, shared, similarity, scale)], -1)
+    weights = logits.softmax(-1)
 
-    if mix.shape[1] == 1:
-        return tiling.join(weights[:, 0] @ tiling.gather(v * mix[:, None, None]))
-    mixed = (mix[:, None] @ weights.flatten(2)).view_as(weights[:, 0])
-    return tiling.join(mixed @ tiling.gather(v))
+    mixed = (
+        weights[:, 0] if parts == 1 else (mix[:, None] @ weights.flatten(2)).view_as(logits[:, 0])
+    )
+    if shared is None:
+        out = mixed @ tiling.gather(v)
+    else:
+        near, far = mixed.split([tiling.index.shape[1], shared[1].shape[1]], -1)
+        out = near @ tiling.gather(v)
+        out = out + (far.flatten(1, 2) @ shared[1]).view_as(out)
+    return tiling.join(out * mix[:, None, None] if parts == 1 else out)
+
+
+def _shared_logits(q: Tensor, shared: SharedKeys, similarity: str, scale: float) -> Tensor:
+    """[B, parts, tiles, queries, S] for tiled queries."""
+    k, real = split_parts(shared[0], q.shape[1]), shared[2]
+    gain, bias = as_dot_product(k, similarity, scale)
+    key_bias = q.new_zeros(k.shape[:-1]) if bias is None else gain * bias
+    if real is not None:
+        key_bias = torch.where(real[:, None], key_bias, MASKED_LOGIT)
+    return (q.flatten(2, 3) @ (k * gain).mT).add_(key_bias[:, :, None]).unflatten(2, q.shape[2:4])

@@ -1,10 +1,11 @@
 """Reductions that ignore padding. A mask is True at real tokens; None means that all are real."""
 
+from collections.abc import Sequence
+
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from .precision import widen
+from .precision import no_autocast, widen
 
 
 def zero_padding(x: Tensor, mask: Tensor | None) -> Tensor:
@@ -28,11 +29,48 @@ def masked_pool(x: Tensor, mask: Tensor | None, size: int) -> tuple[Tensor, Tens
     if size == 1:
         return x, mask
 
-    def average(maps: Tensor) -> Tensor:
-        return F.avg_pool2d(maps.permute(0, 3, 1, 2), size, ceil_mode=True).permute(0, 2, 3, 1)
+    rows, columns = (
+        _membership(torch.arange(side, device=x.device)[None] // size, -(-side // size))
+        for side in x.shape[1:3]
+    )
+    pooled, real = _average_cells(x, mask, rows, columns)
+    return pooled, None if mask is None else real
 
+
+def masked_grid_pool(x: Tensor, mask: Tensor | None, cells: int) -> tuple[Tensor, Tensor]:
+    """Average each image's real part down to `cells` x `cells`. Returns that map and its mask.
+
+    A map with fewer rows or columns than that leaves some cells empty.
+    """
+    rows, columns = (
+        _membership(torch.arange(side, device=x.device) * cells // real[:, None], cells)
+        for side, real in zip(x.shape[1:3], real_size(mask, x.shape[1:3], x.device), strict=True)
+    )
+    return _average_cells(x, mask, rows, columns)
+
+
+def real_size(
+    mask: Tensor | None, shape: Sequence[int], device: torch.device
+) -> tuple[Tensor, Tensor]:
+    """The height and width of each image's real part, at least 1: [B], or [1] with no mask."""
     if mask is None:
-        return average(x), None
-    share = average(mask.unsqueeze(-1).to(x.dtype))
-    real = share > 0
-    return average(zero_padding(x, mask)) / torch.where(real, share, 1), real.squeeze(-1)
+        return torch.full((1,), shape[0], device=device), torch.full((1,), shape[1], device=device)
+    return mask.any(2).sum(1).clamp(min=1), mask.any(1).sum(1).clamp(min=1)
+
+
+def _membership(cell_of_place: Tensor, cells: int) -> Tensor:
+    """[B, places] -> [B, cells, places]"""
+    return cell_of_place[:, None] == torch.arange(cells, device=cell_of_place.device)[:, None]
+
+
+def _average_cells(
+    x: Tensor, mask: Tensor | None, rows: Tensor, columns: Tensor
+) -> tuple[Tensor, Tensor]:
+    def total(maps: Tensor) -> Tensor:
+        by_row = (rows.to(maps.dtype) @ maps.flatten(2)).unflatten(2, maps.shape[2:])
+        return columns.to(maps.dtype)[:, None] @ by_row
+
+    wide = widen(zero_padding(x, mask))
+    with no_autocast(x):
+        count = total(zero_padding(torch.ones_like(wide[..., :1]), mask))
+        return (total(wide) / count.clamp(min=1)).to(x.dtype), count[..., 0] > 0

@@ -9,19 +9,24 @@ ONEDNN_MIN_WORK = 2**23
 HAS_ONEDNN = torch.backends.mkldnn.is_available() and hasattr(torch.ops.mkldnn, "_linear_pointwise")
 
 
+def prefers_onednn(a: Tensor, columns: int) -> bool:
+    """Whether oneDNN should multiply `a` by a matrix with this many columns."""
+    return (
+        HAS_ONEDNN
+        and torch.backends.mkldnn.enabled
+        and a.is_cpu
+        and a.dtype == torch.float32
+        and a.numel() * columns >= ONEDNN_MIN_WORK
+    )
+
+
 def product(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
     """a @ b + bias for two matrices, without autograd.
 
     torch sends float32 products to MKL, which runs at half of oneDNN's speed on AMD processors.
     oneDNN's is reached only through the operator that `torch.compile` emits.
     """
-    if (
-        HAS_ONEDNN
-        and torch.backends.mkldnn.enabled
-        and a.is_cpu
-        and a.dtype == torch.float32
-        and a.numel() * b.shape[1] >= ONEDNN_MIN_WORK
-    ):
+    if prefers_onednn(a, b.shape[1]):
         # oneDNN has fast kernels for dense operands only, but takes b in either order.
         weight = b.T if b.is_contiguous() else b.T.contiguous()
         return torch.ops.mkldnn._linear_pointwise(a.contiguous(), weight, bias, "none", [], "")

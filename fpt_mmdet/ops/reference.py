@@ -1,11 +1,13 @@
 """The formulas, computed densely. Every other backend is tested against these."""
 
+from collections.abc import Sequence
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from .precision import widen
-from .similarity import split_parts
+from .similarity import SharedKeys, split_parts
 
 
 def dense_mixture(
@@ -40,6 +42,7 @@ def dense_local(
     window: int,
     stride: int,
     edge: str,
+    shared: SharedKeys | None,
 ) -> Tensor:
     """Global attention under a mask that leaves each query its neighbourhood."""
     height, width = q.shape[1:3]
@@ -59,4 +62,33 @@ def dense_local(
     if edge == "mask":
         allowed = allowed & real.flatten(1)[:, None]
     q, k, v = (x.flatten(1, 2) for x in (q, k, v))
+    if shared is not None:
+        k, v = torch.cat([k, shared[0]], 1), torch.cat([v, shared[1]], 1)
+        seen = (
+            torch.ones_like(shared[0][..., 0], dtype=torch.bool) if shared[2] is None else shared[2]
+        )
+        allowed = torch.cat([x.expand(*q.shape[:2], -1) for x in (allowed, seen[:, None])], -1)
     return dense_mixture(q, k, v, mix, similarity, scale, allowed).unflatten(1, (height, width))
+
+
+def dense_deformable(
+    value: Tensor, shapes: Sequence[tuple[int, int]], locations: Tensor, weights: Tensor
+) -> Tensor:
+    """Bilinear sampling gives each place the weight (1 - |dx|)+ (1 - |dy|)+."""
+
+    def nearness(location: Tensor, size: int) -> Tensor:
+        centres = torch.arange(size, device=value.device) + 0.5
+        return (1 - (location[..., None] * size - centres).abs()).clamp(min=0)
+
+    maps = value.split([height * width for height, width in shapes], 1)
+    terms = [
+        torch.einsum(
+            "bqhp,bqhpy,bqhpx,byxhd->bqhd",
+            weights[:, :, :, level],
+            nearness(locations[:, :, :, level, :, 1], height),
+            nearness(locations[:, :, :, level, :, 0], width),
+            maps[level].unflatten(1, (height, width)),
+        )
+        for level, (height, width) in enumerate(shapes)
+    ]
+    return torch.stack(terms).sum(0)

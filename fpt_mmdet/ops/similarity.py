@@ -6,6 +6,7 @@ from torch import Tensor
 from ..errors import UsageError, check_choice, check_divides
 from .precision import widen
 
+SharedKeys = tuple[Tensor, Tensor, Tensor | None]  # keys, values and their mask
 SIMILARITIES = ("dot", "euclidean")
 
 

@@ -5,6 +5,7 @@ from importlib import import_module
 # mmcv_ops comes first: until it is installed, `mmdet.models` cannot be imported.
 BRIDGES = (
     "mmcv_ops",
+    "mmcv_deformable",
     "package_paths",
     "safe_loading",
     "atomic_saving",

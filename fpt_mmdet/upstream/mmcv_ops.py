@@ -72,8 +72,8 @@ def sigmoid_focal_loss_backward(
 
 def _refuse(name: str) -> NoReturn:
     raise UsageError(
-        f"The mmcv op {name} needs compiled mmcv. Without it, fpt_mmdet serves NMS, RoIAlign and"
-        " sigmoid focal loss."
+        f"The mmcv op {name} needs compiled mmcv. Without it, fpt_mmdet serves NMS, RoIAlign,"
+        " sigmoid focal loss and multi-scale deformable attention."
     )
 
 
@@ -82,6 +82,11 @@ def _unserved(name: str) -> Callable[..., Any]:
     if name.startswith("__"):
         raise AttributeError(name)
     return lambda *args, **kwargs: _refuse(name)
+
+
+def has_compiled_ops() -> bool:
+    spec = find_spec(EXTENSION)
+    return spec is not None and spec.loader is not None  # the stand-in has no loader
 
 
 def install() -> None:

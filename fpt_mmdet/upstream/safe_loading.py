@@ -13,12 +13,14 @@ from urllib.error import URLError
 
 import numpy as np
 import torch
+from mmengine import ConfigDict
 from mmengine.logging import HistoryBuffer
 from mmengine.runner import checkpoint as mmengine_checkpoint
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 
 from ..errors import UsageError
+from .detr_weights import convert_detr, is_transformers_detr
 from .embedded_config import drop_executable_configs
 
 
@@ -32,6 +34,7 @@ def _history_statistic(owner: object, name: str) -> Callable[..., Any]:
 def _allowed_globals() -> list[Any]:
     rebuilders = {"_reconstruct": np.empty(0).__reduce__()[0], "scalar": np.int8().__reduce__()[0]}
     return [
+        ConfigDict,  # a dict in a data set's metainfo
         HistoryBuffer,
         (_history_statistic, "builtins.getattr"),
         np.ndarray,
@@ -67,7 +70,8 @@ def load_from_local(filename: str, map_location: Any = None, mmap: bool = False)
         raise FileNotFoundError(f"There is no checkpoint at {filename}.")
     with _safely(filename):
         if path.suffix == ".safetensors":
-            return load_file(path)
+            weights = load_file(path)
+            return convert_detr(weights) if is_transformers_detr(weights) else weights
         checkpoint = torch.load(path, map_location, weights_only=True, mmap=mmap)
     if not isinstance(checkpoint, dict):
         raise UsageError(f"{filename} is not a checkpoint: it holds no dict of weights.")

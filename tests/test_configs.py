@@ -1,0 +1,77 @@
+import pytest
+import torch
+from mmengine import Config
+from mmengine.optim import build_optim_wrapper
+from models import build_detector, detection_batch, randomise_zeros
+
+from fpt_mmdet.engine.config_files import CONFIG_ROOT, find_config, shipped_configs
+from fpt_mmdet.engine.runs import load_config
+from fpt_mmdet.engine.weights import load_weights
+from fpt_mmdet.errors import UsageError
+from fpt_mmdet.upstream.embedded_config import is_plain_data
+
+
+@pytest.mark.parametrize("name", shipped_configs())
+def test_every_config_takes_a_training_step(name):
+    cfg = load_config(name)
+    assert not cfg.get("find_unused_parameters")
+    assert "fpt_mmdet" in Config.fromfile(find_config(name)).custom_imports.imports
+    assert is_plain_data(cfg.pretty_text)
+    model = build_detector(cfg).train()
+    randomise_zeros(model.neck)
+    optimiser = build_optim_wrapper(model, cfg.optim_wrapper)
+
+    data = model.data_preprocessor(detection_batch(), training=True)
+    outs = model.extract_feat(data["inputs"])
+    # The heads may leave a level of so small an image without a target.
+    probe = sum((x * torch.randn_like(x)).sum() for x in outs)
+    grads = torch.autograd.grad(probe, dict(model.neck.named_parameters()).values())
+    assert [
+        n for (n, _), g in zip(model.neck.named_parameters(), grads, strict=True) if not g.any()
+    ] == []
+
+    loss, _ = model.parse_losses(model(**data, mode="loss"))
+    optimiser.backward(loss)
+    assert [n for n, p in model.named_parameters() if p.requires_grad and p.grad is None] == []
+    optimiser.step()
+    assert loss.isfinite() and all(p.isfinite().all() for p in model.parameters())
+
+
+def test_stems_are_unique_and_found_by_name():
+    files = [file for file in CONFIG_ROOT.glob("*/*.py") if file.parent.name != "_base_"]
+    assert len(files) == len(shipped_configs())
+    name = "retinanet_r18_fpt_quick"
+    assert find_config(name) == find_config(f"quick/{name}.py") == shipped_configs()[name]
+    for wrong in (f"mine/{name}.py", "retinanet_r18_fpt_quik"):
+        with pytest.raises(UsageError, match=f"Did you mean '{name}'"):
+            find_config(wrong)
+
+
+@pytest.mark.parametrize("detector", ["retinanet", "faster-rcnn", "mask-rcnn"])
+def test_the_necks_share_one_recipe(detector):
+    recipes = []
+    for neck in ("fpn", "fpt", "fpt-paper", "fpt-encoder"):
+        cfg = Config.fromfile(find_config(f"{detector}_r50_{neck}_1x_coco")).to_dict()
+        del cfg["model"]["neck"]
+        recipes.append({key: value for key, value in cfg.items() if key != "paper_neck"})
+    assert all(recipe == recipes[0] for recipe in recipes)
+
+
+@pytest.mark.parametrize("detector", ["retinanet", "mask-rcnn"])
+def test_an_fpn_checkpoint_gives_the_same_detections_in_fpt(detector):
+    key = "model.test_cfg.score_thr" if detector == "retinanet" else "model.test_cfg.rcnn.score_thr"
+    fpn, fpt = (
+        build_detector(load_config(f"{detector}_r18_{neck}_quick", {key: 0})).eval()
+        for neck in ("fpn", "fpt")
+    )
+    misfits = load_weights(fpt, fpn.state_dict(), "fpn.pth", fine_tuning=True)
+    assert misfits == ["not in the checkpoint: neck.transformer"]
+    results = []
+    for model in (fpn, fpt):
+        torch.manual_seed(0)
+        with torch.no_grad():
+            results.append(
+                [dict(s.pred_instances.items()) for s in model.test_step(detection_batch())]
+            )
+    assert len(results[0][0]["scores"]) > 0
+    torch.testing.assert_close(*results, rtol=0, atol=0)
