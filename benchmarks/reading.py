@@ -1,6 +1,6 @@
 """Reading generated COCO files, against MMDetection's own `CocoDataset`.
 
-Ours is timed as `--data` uses it: it also opens every image's header, and reads the validation file.
+Ours is timed as `--data` uses it: it also opens each image's header, and reads a validation file.
 """
 
 import json

@@ -155,6 +155,13 @@ def uncompressed_rle_and_no_boxes(coco, _):
 
 
 @form
+def cvat_brush_masks(coco, folder):
+    compressed_rle(coco, folder)
+    for record in coco["annotations"]:
+        record.update(iscrowd=1, attributes={"occluded": False})
+
+
+@form
 def overhanging_boxes(coco, _):
     coco["annotations"][0].update(bbox=[-9, 4, 39, 20], area=39 * 20)
     coco["annotations"][1].update(bbox=[50, 30, 70, 60], area=70 * 60)

@@ -64,7 +64,12 @@ def test_an_fpn_checkpoint_gives_the_same_detections_in_fpt(detector):
         build_detector(load_config(f"{detector}_r18_{neck}_quick", {key: 0})).eval()
         for neck in ("fpn", "fpt")
     )
-    misfits = load_weights(fpt, fpn.state_dict(), "fpn.pth", fine_tuning=True)
+    misfits = load_weights(
+        fpt,
+        {**fpn.state_dict(), "data_preprocessor.mean": torch.ones(3)},
+        "fpn.pth",
+        fine_tuning=True,
+    )
     assert misfits == ["not in the checkpoint: neck.transformer"]
     results = []
     for model in (fpn, fpt):

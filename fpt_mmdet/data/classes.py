@@ -1,7 +1,7 @@
 """Decide a run's classes, and hold the data and the model's heads to them."""
 
 import difflib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from ..config_tree import walk
@@ -68,25 +68,32 @@ def check_scored_classes(classes: Classes, file: Annotations, *, chosen: bool) -
             )
 
 
-def class_counts(model: Any) -> dict[str, dict[str, Any]]:
-    """Each part of the model that has a class count, by the option that sets it."""
-    return {
-        f"{path}.num_classes": node
-        for path, node in walk(model, "model")
+def class_counts(model: Any) -> dict[str, int]:
+    """Each class count in the model, by the option that sets it."""
+    return {option: head[key] for option, head, key in _heads(model)}
+
+
+def _heads(model: Any) -> Iterator[tuple[str, dict[str, Any], str]]:
+    for path, node in walk(model, "model"):
         # These count something else: objectness, or the classes of a semantic map.
-        if "num_classes" in node and not {"rpn_head", "semantic_head"} & set(path.split("."))
-    }
+        if not {"rpn_head", "semantic_head"} & set(path.split(".")):
+            for key in {"num_classes", "num_things_classes"} & node.keys():
+                yield f"{path}.{key}", node, key
 
 
 def fit_heads(model: Any, classes: Classes, fixed: Collection[str]) -> None:
     """Give every head the number of `classes`. The options in `fixed` must already have it."""
-    for option, head in class_counts(model).items():
-        if option in fixed and head["num_classes"] != len(classes):
+    for option, head, key in _heads(model):
+        if option in fixed and head[key] != len(classes):
             raise UsageError(
-                f"{option} is {head['num_classes']}, but there are {len(classes)} classes:"
+                f"{option} is {head[key]}, but there are {len(classes)} classes:"
                 f" {_some(classes)}. Set it to {len(classes)}; the background does not count."
             )
-        head["num_classes"] = len(classes)
+        # MaskFormer lists a weight for each class, and then the background's.
+        weights = (head.get("loss_cls") or {}).get("class_weight")
+        if isinstance(weights, list) and len(set(weights[: head[key]])) == 1:
+            head["loss_cls"]["class_weight"] = weights[:1] * len(classes) + weights[head[key] :]
+        head[key] = len(classes)
 
 
 def _some(names: Sequence[str], most: int = 12) -> str:

@@ -15,7 +15,13 @@ from . import classes as class_rules
 from .classes import Classes
 from .reader import forget_annotations, image_dir_of, read_annotations
 from .splits import Split, testing_split, training_splits
-from .suitability import allow_rle_masks, check_masks, note_detection_limits, note_shared_images
+from .suitability import (
+    allow_rle_masks,
+    check_masks,
+    check_something_to_train_on,
+    note_detection_limits,
+    note_shared_images,
+)
 
 Node = dict[str, Any]
 Sources = list[tuple[Node, Split]]
@@ -42,11 +48,11 @@ def prepare_training_data(cfg: Config, root: Path | None, options: Collection[st
     if named:
         class_rules.check_classes_exist(named, files)
     classes = named or _classes_of(cfg, train, follow=root is not None)
+    check_something_to_train_on([split.read() for _, split in train], classes)
     _use_classes(cfg, train + val, classes, options if root else None)
     for dataset, split in train:
         if split.holdout:  # stored in checkpoints, so that testing scores the same images
-            held_out = {"file": str(split.source.file), "cutoff": split.holdout["cutoff"]}
-            dataset["metainfo"]["holdout"] = held_out
+            dataset["metainfo"]["holdout"] = dict(split.holdout)
         if any(t.get("with_mask") for t in of_type(cfg.train_dataloader, "LoadAnnotations")):
             check_masks(split.read(), classes, notes)
             allow_rle_masks([cfg.train_dataloader, cfg.get("custom_hooks")], split.source, notes)
@@ -126,7 +132,11 @@ def _file_of(dataset: Node) -> str:
 def _configured_split(dataset: Node) -> Split:
     prefix = dataset.setdefault("data_prefix", {}).setdefault("img", "")
     images = os.path.join(dataset.get("data_root") or "", prefix)
-    return Split(read_annotations(_file_of(dataset), images), dataset.get("holdout"))
+    source = read_annotations(_file_of(dataset), images)
+    # A run's saved config may since have been pointed at another file.
+    if dataset.get("holdout") and not source.was_split_by(dataset["holdout"]):
+        dataset["holdout"] = None
+    return Split(source, dataset.get("holdout"))
 
 
 def _classes_of(cfg: Config, sources: Sources, *, follow: bool) -> Classes:
@@ -134,7 +144,7 @@ def _classes_of(cfg: Config, sources: Sources, *, follow: bool) -> Classes:
     classes = tuple(dict.fromkeys(n for _, split in sources for n in split.source.category_ids))
     if not classes:
         raise UsageError(f"{sources[0][1].source.file} has no classes, so nothing to train on.")
-    counts = {head["num_classes"] for head in class_rules.class_counts(cfg.model).values()}
+    counts = set(class_rules.class_counts(cfg.model).values())
     if not follow and counts == {len(COCO_CLASSES)} and set(classes) <= set(COCO_CLASSES):
         return COCO_CLASSES
     return classes
@@ -159,16 +169,26 @@ def _coco_metrics(cfg: Config, stage: str) -> list[Node]:
 def _prepare_scoring(
     cfg: Config, stage: str, sources: Sources, classes: Classes, notes: list[str], *, chosen: bool
 ) -> None:
-    if len(sources) != 1:  # several data sets bring an evaluator of their own
-        return
-    split = sources[0][1]
-    data = split.read()
+    for _, split in sources:
+        metrics = _coco_metrics(cfg, stage)
+        if len(sources) > 1:  # each data set then has metrics of its own
+            metrics = [m for m in metrics if _is_file(m.get("ann_file"), split.source.file)]
+        class_rules.check_scored_classes(classes, split.read(), chosen=chosen)
+        _prepare_metrics(cfg, stage, split, metrics, classes, notes)
+
+
+def _is_file(name: str | None, file: Path) -> bool:
+    return name is not None and Path(name).resolve() == file.resolve()
+
+
+def _prepare_metrics(
+    cfg: Config, stage: str, split: Split, metrics: list[Node], classes: Classes, notes: list[str]
+) -> None:
+    data, limits = split.read(), {}
     if not data.images:
         raise UsageError(f"{data.file} lists no images to score. Add some.")
-    class_rules.check_scored_classes(classes, data, chosen=chosen)
-    limits = {}
-    for metric in _coco_metrics(cfg, stage):
-        if metric.get("ann_file") and Path(metric["ann_file"]).resolve() != data.file.resolve():
+    for metric in metrics:
+        if metric.get("ann_file") and not _is_file(metric["ann_file"], data.file):
             raise UsageError(
                 f"{stage}_evaluator.ann_file is {metric['ann_file']}, but {stage}_dataloader reads"
                 f" {data.file}. Set it to the same file, or to None."

@@ -1,6 +1,5 @@
 """MMDetection's `CocoDataset` on our reader."""
 
-import logging
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import Any
@@ -9,10 +8,8 @@ from mmdet.datasets import CocoDataset
 from mmdet.registry import DATASETS
 from mmengine.logging import print_log
 
-from ..errors import UsageError
 from .reader import paused_gc, read_annotations
 from .records import ImageRecord, describe_notes
-from .suitability import NEEDED_TO_TRAIN
 
 
 @DATASETS.register_module()
@@ -48,10 +45,11 @@ class CheckedCocoDataset(CocoDataset):
         raw = dict(img_id=image.id, file_name=image.name, width=image.width, height=image.height)
         info = self.parse_data_info({"raw_img_info": raw, "raw_ann_info": []})
         info.update(img_path=image.path, ignore_orientation=image.ignore_orientation)
-        for name, (x, y, width, height), _, crowd, mask in image.objects:
+        for item in image.objects:
+            name, (x, y, width, height), _, crowd, mask = item
             if name not in labels:
                 self._notes[f"objects of {name!r}, which is not among the classes, left out"] += 1
-            elif (width < 1 or height < 1) and not self.test_mode:
+            elif item.is_tiny and not self.test_mode:
                 self._notes["boxes under a pixel wide or high, not trained on"] += 1
             else:
                 if crowd:
@@ -72,13 +70,6 @@ class CheckedCocoDataset(CocoDataset):
         kept = super().filter_data()
         dropped = len(self.data_list) - len(kept)
         self._notes["images with no objects or too small, left out by `filter_cfg`"] += dropped
-        notes = describe_notes(self.ann_file, self._notes)
-        for note in notes:
-            print_log(note, "current", logging.INFO)
-        instances = (instance for info in kept for instance in info["instances"])
-        if not self.test_mode and all(instance["ignore_flag"] for instance in instances):
-            raise UsageError(
-                f"{self.ann_file} leaves nothing to train on. {NEEDED_TO_TRAIN}"
-                + "".join(f"\n  {note}" for note in notes)
-            )
+        for note in describe_notes(self.ann_file, self._notes):
+            print_log(note, "current")
         return kept

@@ -11,11 +11,12 @@ from .records import Annotations
 
 SPLIT_WORDS = {
     "train": ("train", "training", "trainval"),
-    "val": ("val", "valid", "validation", "minival"),
+    "val": ("val", "valid", "validation", "minival", "eval"),
     "test": ("test", "testing"),
 }
 OTHER_TASKS = ("captions_", "person_keypoints_", "panoptic_", "stuff_", "image_info_")
 IMAGE_FOLDERS = ("images", "JPEGImages", "data", "imgs")
+SMALL_FILE_BYTES = 10**7
 DEPTH = 3  # as in train/annotations/instances.json
 HOW_TO_NAME = (
     "Keep one COCO file with 'train' in its name or folder and at most one with 'val', such as"
@@ -24,7 +25,7 @@ HOW_TO_NAME = (
 )
 
 
-def find_annotation_files(root: Path) -> dict[str, Path]:
+def find_annotation_files(root: Path, notes: list[str]) -> dict[str, Path]:
     """The file of each split that `root` has: 'train', 'val' or 'test'; or of 'all', if unsplit."""
     if not root.is_dir():
         raise UsageError(f"The data folder {root} does not exist, or is not a folder.")
@@ -32,12 +33,17 @@ def find_annotation_files(root: Path) -> dict[str, Path]:
     groups: dict[str, list[Path]] = {}
     for file in files:
         groups.setdefault(_split_of(file.relative_to(root)), []).append(file)
-    if "train" in groups:  # then any other file is the one that was split, or something else
-        groups.pop("all", None)
-    for split, group in list(groups.items()):
-        if len(group) > 1 or (split == "all" and len(files) > 1):
-            groups[split] = [file for file in group if _may_be_coco(file)]
+    for split, group in groups.items():
+        # A large file that has its split to itself is not parsed twice to see what it is.
+        groups[split] = [
+            file
+            for file in group
+            if (len(group) == 1 and file.stat().st_size > SMALL_FILE_BYTES) or _may_be_coco(file)
+        ]
     groups = {split: group for split, group in groups.items() if group}
+    if "train" in groups and "all" in groups:  # often the file that was split
+        unused = _listing(root, groups.pop("all"), "Not used:")
+        notes.append(f"{unused}. Only a name with 'train' or 'val' in it counts beside train's.")
 
     if not groups:
         raise UsageError(

@@ -1,9 +1,12 @@
 """Check a COCO file's image records against the files that they name."""
 
+import multiprocessing
 import reprlib
+import sys
 import warnings
 from collections import Counter
 from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +16,8 @@ from ..errors import UsageError
 from .image_paths import ImageFolder
 from .records import Id, ImageRecord
 
+Header = tuple[tuple[int, int], int]
+MANY_IMAGES, READERS = 10_000, 6
 NAMES_TO_TRY = 50  # on each candidate folder
 MAX_PIXELS = 178_956_970  # Pillow's own limit
 TURNED_ORIENTATIONS = (5, 6, 7, 8)  # the EXIF orientations that swap width and height
@@ -25,29 +30,29 @@ def read_images(
     names = {id: _file_name(id, record) for id, record in records.items()}
     sample = list(names.values())[:: max(1, len(names) // NAMES_TO_TRY)]
     folder = max(map(ImageFolder, image_dirs), key=lambda f: sum(bool(f.find(n)) for n in sample))
+    if len(names) >= MANY_IMAGES:
+        print(f"Checking {len(names):,} images in {folder.root}", file=sys.stderr, flush=True)
     paths = _locate(names, folder, notes)
 
     images, undecided, evidence = {}, [], set()
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Pillow's, on large images and on odd EXIF blocks
-        for id, record in records.items():
-            stored, orientation = _read_header(paths[id])
-            upright = stored[::-1] if orientation in TURNED_ORIENTATIONS else stored
-            stated = _stated_size(record, names[id])
-            if stated not in (None, stored, upright):
-                raise UsageError(
-                    f"it says that {names[id]} (id {id!r}) is {stated[0]}x{stated[1]}, but"
-                    f" {paths[id]} is {upright[0]}x{upright[1]}. Use the images that were labelled,"
-                    " or correct the size and the boxes."
-                )
-            images[id] = image = ImageRecord(id, names[id], paths[id], *(stated or upright))
-            if stated and stored != upright:
-                image.ignore_orientation = stated == stored
-                evidence.add(image.ignore_orientation)
-            elif orientation != 1:
-                undecided.append((image, stored))
-            if orientation != 1:
-                notes["images with an EXIF rotation"] += 1
+    headers = _read_headers(list(paths.values()))
+    for (id, record), (stored, orientation) in zip(records.items(), headers, strict=True):
+        upright = stored[::-1] if orientation in TURNED_ORIENTATIONS else stored
+        stated = _stated_size(record, names[id])
+        if stated not in (None, stored, upright):
+            raise UsageError(
+                f"it says that {names[id]} (id {id!r}) is {stated[0]}x{stated[1]}, but"
+                f" {paths[id]} is {upright[0]}x{upright[1]}. Use the images that were labelled,"
+                " or correct the size and the boxes."
+            )
+        images[id] = image = ImageRecord(id, names[id], paths[id], *(stated or upright))
+        if stated and stored != upright:
+            image.ignore_orientation = stated == stored
+            evidence.add(image.ignore_orientation)
+        elif orientation != 1:
+            undecided.append((image, stored))
+        if orientation != 1:
+            notes["images with an EXIF rotation"] += 1
 
     # Where its size cannot tell whether an image was labelled upright, the others in the file do.
     if undecided and len(evidence) > 1:
@@ -96,7 +101,17 @@ def _locate(names: dict[Id, str], folder: ImageFolder, notes: Counter[str]) -> d
     return paths
 
 
-def _read_header(path: str) -> tuple[tuple[int, int], int]:
+def _read_headers(paths: list[str]) -> list[Header]:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Pillow's, on large images and on odd EXIF blocks
+        if len(paths) < MANY_IMAGES or multiprocessing.current_process().daemon:
+            return list(map(_read_header, paths))
+        # Processes, since Pillow parses headers in Python. They also hide a network disk's delays.
+        with ProcessPoolExecutor(READERS, multiprocessing.get_context("fork")) as pool:
+            return list(pool.map(_read_header, paths, chunksize=500))
+
+
+def _read_header(path: str) -> Header:
     """The image's size as stored, and its EXIF orientation."""
     try:
         with Image.open(path) as image:

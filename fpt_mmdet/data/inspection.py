@@ -18,7 +18,7 @@ from .classes import Classes, check_scored_classes
 from .reader import forget_annotations
 from .records import Annotations, ImageRecord, describe_notes
 from .splits import training_splits
-from .suitability import NEEDED_TO_TRAIN, note_detection_limits, note_shared_images
+from .suitability import check_something_to_train_on, note_detection_limits, note_shared_images
 
 SIZES, SIZE_BOUNDS = ("small", "medium", "large"), (32**2, 96**2)  # COCO's, by area
 SAMPLES = {"train": 6, "val": 3}
@@ -32,8 +32,7 @@ def inspect_folder(root: Path) -> tuple[dict[str, Annotations], Classes, list[st
     classes = tuple(train.category_ids)
     for data in (train, val):
         notes += describe_notes(data.file, data.notes)
-    if all(item.crowd or min(item.box[2:]) < 1 for item in train.objects()):
-        raise UsageError(f"{train.file} leaves nothing to train on. {NEEDED_TO_TRAIN}")
+    check_something_to_train_on([train], classes)
     check_scored_classes(classes, val, chosen=False)
     note_shared_images([train], [val], notes)
     limit = {"the last of val_evaluator.proposal_nums": COCO_LIMITS[-1]}

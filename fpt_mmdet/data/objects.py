@@ -42,6 +42,10 @@ def read_object(
         crowd = FLAGS[flags[0]] or FLAGS[flags[1]]
     except (KeyError, TypeError):
         raise UsageError(f"iscrowd and ignore must be 0 or 1, not {reprlib.repr(flags)}") from None
+    # CVAT, which writes these attributes, sets iscrowd on every mask that was drawn with a brush.
+    if crowd and isinstance(mask, dict) and "occluded" in str(record.get("attributes")):
+        notes["CVAT brush masks with iscrowd 1, taken as ordinary objects"] += 1
+        crowd = False
     return Object(name, (x, y, width, height), area, crowd, mask)
 
 

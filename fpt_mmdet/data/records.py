@@ -21,6 +21,11 @@ class Object(NamedTuple):
     crowd: bool
     mask: Mask | None
 
+    @property
+    def is_tiny(self) -> bool:
+        """Under a pixel: scored, but not trained on."""
+        return self.box[2] < 1 or self.box[3] < 1
+
 
 @dataclass(slots=True)
 class ImageRecord:
@@ -64,6 +69,11 @@ class Annotations:
                 f"{self.file} has too few images to hold some out for validation. Add more."
             )
         return lots[max(1, round(VALIDATION_SHARE * len(lots))) - 1]
+
+    def was_split_by(self, holdout: Mapping[str, Any]) -> bool:
+        """The cutoff is one image's own lot, so it knows the data again after a move."""
+        same_file = holdout["file"] == str(self.file)
+        return same_file or any(image.lot() == holdout["cutoff"] for image in self.images)
 
     def part(self, holdout: Mapping[str, Any] | None) -> "Annotations":
         """The 'train' or 'val' `part` on either side of a `cutoff`; all images for None."""

@@ -19,7 +19,7 @@ class Split(NamedTuple):
 
 def training_splits(root: Path, notes: list[str]) -> tuple[Split, Split]:
     """The training and validation splits. A fixed part is held out if there is no second."""
-    files = find_annotation_files(root)
+    files = find_annotation_files(root, notes)
     file = files.get("train") or files.get("all")
     if file is None:
         found = " and ".join(map(str, files.values()))
@@ -27,9 +27,8 @@ def training_splits(root: Path, notes: list[str]) -> tuple[Split, Split]:
     train = read_split(root, file)
     if "val" in files:
         return Split(train), Split(read_split(root, files["val"]))
-    cutoff = train.holdout_cutoff()
-    val = _held_out(train, cutoff, notes)
-    return Split(train, {"part": "train", "cutoff": cutoff}), val
+    val = _held_out(train, train.holdout_cutoff(), notes)
+    return Split(train, {**(val.holdout or {}), "part": "train"}), val
 
 
 def testing_split(root: Path, trained: Mapping[str, Any] | None, notes: list[str]) -> Split:
@@ -38,16 +37,13 @@ def testing_split(root: Path, trained: Mapping[str, Any] | None, notes: list[str
     Args:
         trained: The `file` and `cutoff` of the holdout that the model was trained with, if any.
     """
-    files = find_annotation_files(root)
+    files = find_annotation_files(root, notes)
     split = next(split for split in ("val", "train", "all", "test") if split in files)
     source = read_split(root, files[split])
     if split == "val":
         return Split(source)
-    if trained is not None:
-        # The cutoff is one image's own lot, so it knows the data again after a move.
-        lots = {image.lot() for image in source.images}
-        if trained["file"] == str(source.file) or trained["cutoff"] in lots:
-            return _held_out(source, trained["cutoff"], notes)
+    if trained is not None and source.was_split_by(trained):
+        return _held_out(source, trained["cutoff"], notes)
     if "test" in files:
         source = read_split(root, files["test"])
     notes.append(f"There is no validation split, so all images of {source.file} are scored.")
@@ -55,7 +51,7 @@ def testing_split(root: Path, trained: Mapping[str, Any] | None, notes: list[str
 
 
 def _held_out(source: Annotations, cutoff: int, notes: list[str]) -> Split:
-    val = Split(source, {"part": "val", "cutoff": cutoff})
+    val = Split(source, {"part": "val", "cutoff": cutoff, "file": str(source.file)})
     notes.append(
         f"There is no validation split, so a seeded one holds out {len(val.read().images)} of the"
         f" {len(source.images)} images of {source.file}. It is the same in every run."

@@ -1,18 +1,35 @@
 """Check that a model and its data suit each other: masks, and the number of objects."""
 
 from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from ..config_tree import of_type, walk
 from ..errors import UsageError
 from .classes import Classes
-from .records import Annotations
+from .records import Annotations, Object
 
-NEEDED_TO_TRAIN = "It needs boxes in pixels, of the model's classes, with iscrowd 0."
+
+def check_something_to_train_on(files: list[Annotations], classes: Classes) -> None:
+    objects = [item for data in files for item in islice(_trainable(data, classes), 1)]
+    if not objects:
+        data, counted = files[0], list(files[0].objects())
+        raise UsageError(
+            f"{data.file} leaves nothing to train on. Of its {len(counted)} objects inside their"
+            f" images, {sum(item.crowd for item in counted)} have iscrowd 1, and"
+            f" {sum(item.is_tiny for item in counted)} are under a pixel. It needs boxes in pixels,"
+            " of the model's classes, with iscrowd 0."
+        )
+
+
+def _trainable(data: Annotations, classes: Classes) -> Iterator[Object]:
+    return (o for o in data.objects() if o.name in classes and not o.crowd and not o.is_tiny)
 
 
 def check_masks(data: Annotations, classes: Classes, notes: list[str]) -> None:
-    objects = [item for item in data.objects() if item.name in classes and not item.crowd]
+    names = set(classes)
+    objects = [item for item in data.objects() if item.name in names and not item.crowd]
     lacking = sum(item.mask is None for item in objects)
     if objects and lacking == len(objects):
         raise UsageError(

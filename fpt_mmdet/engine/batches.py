@@ -31,7 +31,10 @@ def seed_from(*key: int) -> int:
 
 class _SeededDataset(Dataset[Any]):
     def __init__(self, dataset: Any) -> None:
-        self.wrapped = dataset
+        vars(self)["wrapped"] = dataset
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self.wrapped, name, value)  # RTMDet's recipe replaces the pipeline
 
     def __getitem__(self, item: Any) -> Any:
         if isinstance(item, _Draw):

@@ -3,7 +3,8 @@
 import inspect
 import re
 from collections.abc import Iterator, Mapping
-from functools import cache
+from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 from mmcv.ops import batched_nms
@@ -60,14 +61,17 @@ def apply_options(cfg: Config, options: Mapping[str, Any]) -> None:
     after = cfg.to_dict()
     for key in options:
         _check_key(key, before, after)
-    for key in VERSION_2_KEYS.keys() & after.keys():
-        # A config may use such a name for a variable of its own.
-        if not _paths_holding(after, lambda _, value, key=key: _includes(value, after[key])):
+    for key in VERSION_2_KEYS.keys() & before.keys():
+        # A config may use such a name for a variable of its own, or inherit one from a base.
+        own = re.search(rf"^{key}\s*=", Path(cfg.filename).read_text("utf-8"), re.MULTILINE)
+        if (own or key != "optimizer") and not _paths_holding(
+            before, partial(_may_come_from, before[key])
+        ):
             raise _version_2_error(key)
 
 
-def _includes(value: Any, variable: Any) -> bool:
-    """Whether `value` may come from `variable`, merged with a base config's."""
+def _may_come_from(variable: Any, _: str, value: Any) -> bool:
+    """Whether `value` may be `variable`, merged with a base config's."""
     if isinstance(value, dict) and isinstance(variable, dict):
         return bool(variable) and variable.items() <= value.items()
     return bool(value == variable)

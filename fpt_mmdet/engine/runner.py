@@ -23,6 +23,7 @@ from .signals import ShieldedWorker
 from .weights import load_weights
 from .work_dir import claim
 
+AP_METRICS = ("CheckedCocoMetric", "CocoMetric", "VOCMetric", "LVISMetric", "CityScapesMetric")
 LOOPS = {"EpochBasedTrainLoop": ResumableEpochLoop, "IterBasedTrainLoop": ResumableIterLoop}
 
 
@@ -71,8 +72,11 @@ class CarefulRunner(Runner):
     def register_default_hooks(self, hooks: dict[str, Any] | None = None) -> None:
         hooks = {"checkpoint": {"type": "CheckpointHook", "interval": 1}, **(hooks or {})}
         if type_name(hooks["checkpoint"]) == "CheckpointHook":
-            metrics = of_type(self._val_evaluator, "CheckedCocoMetric")
-            best = {"save_best": "auto"} if metrics and not metrics[0].get("format_only") else {}
+            scored = [
+                m for m in of_type(self._val_evaluator, *AP_METRICS) if not m.get("format_only")
+            ]
+            by_default = scored and "save_best" not in hooks["checkpoint"]
+            best = {"save_best": "auto", "rule": "greater"} if by_default else {}
             hooks["checkpoint"] = {**best, **hooks["checkpoint"], "type": CarefulCheckpointHook}
         super().register_default_hooks(hooks)
         for hook in (FiniteLossHook(), RunReportHook(), _HousekeepingHook()):
@@ -111,6 +115,7 @@ class CarefulRunner(Runner):
             model = model.module
         if self._resume:
             self._check_same_classes(checkpoint, filename)
+            self._check_same_schedule(checkpoint, filename)
         fine_tuning = self.trains and not self._resume
         misfits = load_weights(model, checkpoint, filename, fine_tuning=fine_tuning)
         self.logger.info(f"Loaded {filename}." + "".join(f"\n  {line}" for line in misfits))
@@ -125,3 +130,15 @@ class CarefulRunner(Runner):
                 f"{filename} was trained on the classes {list(stored)}, not {list(current)}. Resume"
                 " with the same data, or fine-tune with --cfg-options load_from=FILE."
             )
+
+    def _check_same_schedule(self, checkpoint: Any, filename: str) -> None:
+        """The saved schedule replaces the config's, so a longer run would go on at its last rate."""
+        saved, built = checkpoint.get("param_schedulers"), self.param_schedulers
+        if isinstance(saved, list) and isinstance(built, list):
+            spans = [(state["begin"], state["end"]) for state in saved]
+            if spans != (own := [(scheduler.begin, scheduler.end) for scheduler in built]):
+                raise UsageError(
+                    f"The learning rate's schedule in {filename} spans {spans}, but this config's"
+                    f" spans {own}. Resume with the same length, data, batch size and number of"
+                    " processes, or train on with --cfg-options load_from=FILE."
+                )

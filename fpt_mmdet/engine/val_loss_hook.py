@@ -34,11 +34,17 @@ class ValLossHook(Hook):
     def after_val_epoch(self, runner: Runner, metrics: Any = None) -> None:
         model = runner.model.module if is_model_wrapper(runner.model) else runner.model
         total = torch.zeros(2, dtype=torch.float64)
+        # Some detectors and heads give what their loss needs only in training. Their layers, such
+        # as norms and dropout, stay as they are.
+        judges = [model, getattr(model, "bbox_head", model)]
+        for judge in judges:
+            judge.training = True
         for index, batch in enumerate(self.loader):
             seed_from(index)  # the heads sample their targets
             data = model.data_preprocessor(batch, False)
             if getattr(model.data_preprocessor, "pad_mask", False):  # it does so only in training
                 model.data_preprocessor.pad_gt_masks(data["data_samples"])
             total += torch.tensor([model.parse_losses(model(**data, mode="loss"))[0].item(), 1])
+        model.eval()
         dist.all_reduce(total)
         metrics["val_loss"] = (total[0] / total[1]).item()

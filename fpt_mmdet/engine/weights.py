@@ -22,6 +22,9 @@ def load_weights(
     own = model.state_dict()
     state: Any = OrderedDict((name.removeprefix("module."), x) for name, x in saved.items())
     state._metadata = getattr(saved, "_metadata", None)
+    # Older MMEngine saved the normalisation's constants, as in the published RTMDet weights.
+    for name in [n for n in state if n.startswith("data_preprocessor.") and n not in own]:
+        del state[name]
     reshaped = [n for n in state if n in own and getattr(state[n], "shape", None) != own[n].shape]
     for name in reshaped:
         del state[name]

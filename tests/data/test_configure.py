@@ -55,7 +55,7 @@ def test_classes_and_every_head_follow_the_data(tmp_path):
         "_base_ = 'mmdet::cascade_rcnn/cascade-mask-rcnn_r50_fpn_1x_coco.py'"
     )
     cfg, _ = prepare(tmp_path / "c.py", folder(tmp_path, val=reorder))
-    assert [head["num_classes"] for head in class_counts(cfg.model).values()] == [3] * 4
+    assert list(class_counts(cfg.model).values()) == [3] * 4
     assert label_lists(cfg.train_dataloader.dataset) == [[0, 1], [2], [0, 1]]
     for stage in ("val", "test"):
         assert label_lists(cfg[f"{stage}_dataloader"].dataset) == [[0, 1], [2], [0, 1], []]
@@ -106,11 +106,37 @@ def test_a_mismatch_is_refused(tmp_path, name, arguments, changes, message):
 
 @pytest.mark.parametrize("change", [{"iscrowd": 1}, {"bbox": [0.1, 0.2, 0.3, 0.4]}])
 def test_nothing_to_train_on_is_refused(tmp_path, change):
-    cfg, _ = prepare(
-        BOXES, folder(tmp_path, lambda coco, _: [a.update(change) for a in coco["annotations"]])
+    folder(tmp_path, lambda coco, _: [record.update(change) for record in coco["annotations"]])
+    with pytest.raises(
+        UsageError, match=r"nothing to train on.* 5 (have iscrowd|are under a pixel)"
+    ):
+        prepare(BOXES, tmp_path)
+
+
+def test_mask2formers_class_counts_and_weights_follow_the_data(tmp_path):
+    (tmp_path / "c.py").write_text(
+        "_base_ = 'mmdet::mask2former/mask2former_r50_8xb2-lsj-50e_coco.py'"
     )
-    with pytest.raises(UsageError, match=r"(?s)nothing to train on.*: 5"):
-        label_lists(cfg.train_dataloader.dataset)
+    cfg, _ = prepare(tmp_path / "c.py", folder(tmp_path))
+    assert list(class_counts(cfg.model).values()) == [3, 3]
+    assert cfg.model.panoptic_head.loss_cls.class_weight == [1, 1, 1, 0.1]
+
+
+def test_a_saved_holdout_applies_to_its_own_file_alone(tmp_path):
+    save(tmp_path / "a")
+    cfg, _ = prepare(BOXES, tmp_path / "a")
+    prepare_testing_data(cfg, None, (), {})
+    assert len(label_lists(cfg.test_dataloader.dataset)) == 1
+    coco = clean()
+    file = save(tmp_path / "b")
+    FORMS["exif_in_webp"](coco, tmp_path / "b/train")  # other names
+    file.write_text(json.dumps(coco))
+    cfg.test_dataloader.dataset.update(
+        ann_file=str(file), data_prefix={"img": str(tmp_path / "b/train")}
+    )
+    cfg.test_evaluator.ann_file = None
+    prepare_testing_data(cfg, None, (), {})
+    assert len(label_lists(cfg.test_dataloader.dataset)) == 4
 
 
 def test_rle_masks_are_trained_on_by_a_config_made_for_polygons(tmp_path):

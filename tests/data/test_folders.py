@@ -43,6 +43,7 @@ def test_the_splits_of_each_layout_are_found(tmp_path, name):
             image["file_name"] = prefix + image["file_name"]
         save(tmp_path, file, images, coco)
     (tmp_path / "notes.json").write_text("{}")
+    (tmp_path / "train_settings.json").write_text("{}")
     save(tmp_path, "__MACOSX/train.json", "Visualization")
     save(tmp_path, "annotations/captions_train2017.json", "Visualization")
 

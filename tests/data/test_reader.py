@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from mmengine.registry import init_default_scope
 from PIL import Image
 
-from fpt_mmdet.data import reader
+from fpt_mmdet.data import images, reader
 from fpt_mmdet.data.dataset import CheckedCocoDataset
 from fpt_mmdet.data.reader import forget_annotations, read_annotations
 from fpt_mmdet.errors import UsageError
@@ -55,6 +55,13 @@ def test_an_export_equals_its_clean_twin(tmp_path, name):
 
     figures = score(data, true_predictions(), metric=["bbox", "segm"][: 1 + masks])
     assert figures["bbox_mAP"] == figures.get("segm_mAP", 1) == 1
+
+
+def test_many_images_are_checked_by_several_processes(tmp_path, monkeypatch):
+    monkeypatch.setattr(images, "MANY_IMAGES", 2)
+    assert labels(read(tmp_path / "a", FORMS["exif_in_png"])) == labels(read(tmp_path / "b"))
+    with pytest.raises(UsageError, match=r"3\.png does not decode"):
+        read(tmp_path / "c", lambda _, folder: (folder / "3.png").write_text("<html>"))
 
 
 def test_the_clean_file_is_read_as_written(tmp_path):

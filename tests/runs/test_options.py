@@ -72,3 +72,13 @@ def test_an_mmdetection_2_setting_in_a_file_is_refused(tmp_path):
     variable = "optimizer = dict(lr=0.5)\noptim_wrapper = dict(optimizer=optimizer)"
     (tmp_path / "new.py").write_text(base + variable)
     assert load_config(tmp_path / "new.py").optim_wrapper.optimizer.lr == 0.5
+    assert (
+        load_config(
+            tmp_path / "new.py", {"optim_wrapper.optimizer.lr": 2}
+        ).optim_wrapper.optimizer.lr
+        == 2
+    )
+    (tmp_path / "child.py").write_text(
+        "_base_ = './new.py'\noptim_wrapper = dict(optimizer=dict(lr=3))"
+    )
+    assert load_config(tmp_path / "child.py").optim_wrapper.optimizer.lr == 3

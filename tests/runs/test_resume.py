@@ -16,7 +16,8 @@ RANDOM = """
 model = dict(neck=dict(drop_block=dict(block_size=3)))
 train_dataloader = dict(num_workers=2, persistent_workers=True, dataset=dict(pipeline=[
     dict(type='LoadImageFromFile'), dict(type='LoadAnnotations'), dict(type='CountLoads'),
-    dict(type='RandomFlip', prob=0.5), dict(type='PhotoMetricDistortion'), dict(type='PackDetInputs'),
+    dict(type='RandomFlip', prob=0.5), dict(type='PhotoMetricDistortion'),
+    dict(type='PackDetInputs'),
 ]))
 val_dataloader = dict(num_workers=1, persistent_workers=True)
 """
@@ -148,6 +149,17 @@ def test_resume_passes_over_a_damaged_checkpoint(tmp_path, trained, context_data
         (["--resume=copy/epoch_1.pth"], "would overwrite checkpoints in copy"),
         (
             ["--resume", "--cfg-options", "train_dataloader.batch_size=4"],
+            "Resume with the same length, data, batch size",
+        ),
+        (["--resume", "--cfg-options", "train_cfg.max_epochs=4"], "but this config's spans"),
+        (
+            [
+                "--resume",
+                "--cfg-options",
+                "param_scheduler.1.convert_to_iter_based=False",
+                "param_scheduler.1.end=12",
+                "train_dataloader.batch_size=4",
+            ],
             "had 6 iterations and now has 3",
         ),
         (["--resume", "--cfg-options", "model.neck.rt=None"], "do not fit the model"),

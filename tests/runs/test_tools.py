@@ -250,8 +250,36 @@ def test_a_terminal_shows_a_progress_bar(tmp_path, context_data):
     assert "Epoch(train)" in next(tmp_path.glob("work_dirs/mine/*/*.log")).read_text()
 
 
+def test_a_hook_can_switch_the_pipeline_and_average_the_weights(
+    tmp_path, context_data, probed_config
+):
+    """As RTMDet's recipe does."""
+    steps = "LoadImageFromFile", "LoadAnnotations", "CountLoads", "PackDetInputs"
+    switch = {"switch_epoch": 1, "switch_pipeline": [{"type": step} for step in steps]}
+    hooks = [{"type": "PipelineSwitchHook", **switch}, {"type": "EMAHook"}]
+    loader = "train_dataloader = dict(num_workers=1, persistent_workers=True)"
+    config = probed_config(f"custom_hooks = {hooks}\n{loader}")
+    Command("train", config, "--data", context_data, cwd=tmp_path).succeeds()
+    assert len((tmp_path / "loads.txt").read_text()) == 12
+
+
+def test_deformable_detr_with_fpt_trains_and_has_a_validation_loss(tmp_path):
+    save(tmp_path / "data")
+    (tmp_path / "detr.py").write_text(
+        f"_base_ = {str(CONFIG_ROOT / 'detr/deformable-detr_r50_fpt_50e_coco.py')!r}\n"
+        "custom_hooks = [dict(type='ValLossHook')]\ntrain_cfg = dict(max_epochs=1)\n"
+        "model = dict(backbone=dict(init_cfg=None))\n"
+        "steps = ['LoadImageFromFile', 'LoadAnnotations', 'PackDetInputs']\n"
+        "train_dataloader = dict(dataset=dict(pipeline=[dict(type=step) for step in steps]))"
+    )
+    small = "--cfg-options", "val_dataloader.dataset.pipeline.1.scale=(96,96)"
+    Command("train", "detr.py", "--data=data", *small, cwd=tmp_path).succeeds()
+    assert metrics(tmp_path / "work_dirs/detr")[0]["val_loss"] > 0
+
+
 def test_early_stopping_is_one_line(tmp_path, context_data):
-    line = "custom_hooks = [dict(type='EarlyStoppingHook', monitor='coco/bbox_mAP', patience=1, min_delta=2)]"
+    hook = {"type": "EarlyStoppingHook", "monitor": "coco/bbox_mAP", "patience": 1, "min_delta": 2}
+    line = f"custom_hooks = [{hook}]"
     arguments = write_config(tmp_path, line), "--data", context_data
     Command("train", *arguments, "--cfg-options", "train_cfg.max_epochs=9", cwd=tmp_path).succeeds()
     assert len(metrics(tmp_path / "work_dirs/mine")) == 2
