@@ -1,6 +1,5 @@
 """A pyramid's geometry: the strides of its levels, and which places on them are padding."""
 
-import math
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -8,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ..errors import UsageError, check_count
-from ..upstream.image_sizes import ImageSizes, current_image_sizes
+from ..upstream.image_sizes import current_image_sizes
 
 Masks = Sequence[Tensor | None]
 
@@ -47,47 +46,44 @@ class LevelGeometry:
             raise UsageError(f"The neck was built for {len(self.ratios)} levels, not {len(sizes)}.")
         for size, ratio in zip(sizes, self.ratios, strict=True):
             for length, finest in zip(size, sizes[0], strict=True):
-                if abs(length * ratio - finest) > ratio + finest // 5:
+                slack = 5 * ratio + finest
+                if not -slack <= 5 * (length * ratio - finest) <= slack:
                     raise UsageError(
                         f"Levels of sizes {sizes} do not have strides in the ratio {self.ratios}."
                         " Give the neck their strides, finest first, as `strides`."
                     )
 
     def masks(self, levels: Sequence[Tensor]) -> Masks:
-        """For each [B, C, H, W] level, its mask [B, H, W], or None if it holds no padding.
+        """For each [B, C, H, W] level, its mask [B, H, W], or None if the batch has no padding.
 
         The images' sizes are those of the detector call that is running; outside one, all is real.
         """
-        sizes = current_image_sizes()
-        if sizes is None:
+        current = current_image_sizes()
+        if current is None or not current.padded:
             return [None] * len(levels)
-        if len(sizes.images) != len(levels[0]):
+        if len(current.sizes) - 1 != len(levels[0]):
             raise UsageError(
-                f"The neck got a batch of {len(levels[0])} and its detector {len(sizes.images)}"
+                f"The neck got a batch of {len(levels[0])} and its detector {len(current.sizes) - 1}"
                 " images, so their padding is unknown. Call the neck inside"
                 " fpt_mmdet.image_sizes(...) with the sizes of this batch."
             )
-        finest = self.finest_stride or _infer_stride(sizes, levels[0])
-        return [
-            _mask(level, sizes, finest * ratio)
-            for level, ratio in zip(levels, self.ratios, strict=True)
-        ]
+        sizes = current.sizes.to(levels[0].device, non_blocking=True)
+        finest = self.finest_stride or _infer_stride(sizes[-1], levels[0])
+        masks = []
+        for level, ratio in zip(levels, self.ratios, strict=True):
+            # A cell is real if its first pixel is.
+            rows, columns = (
+                torch.arange(cells, device=level.device) * (finest * ratio) < sizes[:-1, axis, None]
+                for axis, cells in enumerate(level.shape[2:])
+            )
+            masks.append(rows[:, :, None] & columns[:, None])
+        return masks
 
 
-def _infer_stride(sizes: ImageSizes, level: Tensor) -> int:
-    pixels, cells = max(sizes.batch), max(level.shape[2:])
-    stride = 1 << (-(-pixels // cells) - 1).bit_length()
-    if -(-pixels // stride) == cells:
-        return stride
-    return 2 ** max(0, round(math.log2(pixels / cells)))  # the backbone rounds down, or pads
-
-
-def _mask(level: Tensor, sizes: ImageSizes, stride: int) -> Tensor | None:
-    valid = [(-(-height // stride), -(-width // stride)) for height, width in sizes.images]
-    if all(height >= level.shape[2] and width >= level.shape[3] for height, width in valid):
-        return None
-    # Filled on the device: copying the sizes there would make the host wait.
-    mask = torch.zeros_like(level[:, 0], dtype=torch.bool, memory_format=torch.contiguous_format)
-    for image, (height, width) in enumerate(valid):
-        mask[image, :height, :width].fill_(True)
-    return mask
+def _infer_stride(pixels: Tensor, level: Tensor) -> Tensor:
+    """The smallest power of two that comes nearest to giving the level's size, as a tensor [1]."""
+    strides = 2 ** torch.arange(10, device=level.device)
+    rows, columns = (
+        (pixels[axis] + strides - 1) // strides - level.shape[2 + axis] for axis in (0, 1)
+    )
+    return 2 ** (rows.abs() + columns.abs()).argmin(0, keepdim=True)

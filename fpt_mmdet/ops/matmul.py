@@ -13,6 +13,7 @@ def prefers_onednn(a: Tensor, columns: int) -> bool:
     """Whether oneDNN should multiply `a` by a matrix with this many columns."""
     return (
         HAS_ONEDNN
+        and not torch.compiler.is_compiling()
         and torch.backends.mkldnn.enabled
         and a.is_cpu
         and a.dtype == torch.float32

@@ -1,17 +1,30 @@
 """Global mixture-of-softmaxes attention: the front end that picks a backend."""
 
+import math
+
 import torch
 from torch import Tensor
 
 from ..errors import check_choice
 from .fused import fused_mixture
+from .kernels.registration import define_operator, wants_triton
 from .masking import zero_padding
 from .precision import no_autocast, result_dtype
-from .reference import dense_mixture
-from .similarity import check_operands
-from .tiled import tiled_mixture
+from .reference import dense_mixture, is_tiny
+from .similarity import check_operands, gain_and_key_bias, split_parts
 
-BACKENDS = ("reference", "tiled", "sdpa")
+BACKENDS = ("reference", "tiled", "sdpa", "triton")
+MAX_TRITON_WIDTH = 256
+
+# q [B, parts, Nq, d], k [B, parts, Nk, d], bias [B, parts, Nk], v [B, Nk, Dv] and mix [B, parts].
+# The logits are gain * q.k + bias.
+_operator = define_operator(
+    "mixture",
+    ("q", "k", "bias", "v", "mix"),
+    "float gain",
+    lambda q, k, bias, v, mix: (q[0], q[2], v[2]),
+    lambda q, k, bias, v, mix, gain: q[2] * (math.prod(k) + math.prod(v)),
+)
 
 
 def mixture_attention(
@@ -35,7 +48,7 @@ def mixture_attention(
         similarity: 'dot' for q.k, or 'euclidean' for -|q - k|^2.
         scale: Multiplies the whole similarity; (D / parts) ** -0.5 by default.
         key_mask: [B, Nk], True at real tokens. A query with no real key gives zeros.
-        backend: 'reference' (dense), 'tiled' or 'sdpa'. None picks by device.
+        backend: 'reference' (dense), 'tiled', 'sdpa' or 'triton'. None picks.
 
     Returns:
         [B, Nq, Dv], in autocast's type where that is on.
@@ -45,15 +58,27 @@ def mixture_attention(
     if scale is None:
         scale = (q.shape[-1] / mix.shape[1]) ** -0.5
     dtype = result_dtype(q, k, v)
-    if 0 in (q.shape[0], q.shape[1], k.shape[1]):
+    if q.numel() == 0 or v.numel() == 0:
         backend = "reference"  # nothing to compute, and the kernels refuse empty tensors
     elif backend is None:
-        backend = "sdpa" if q.is_cuda and dtype != torch.float64 else "tiled"
+        backend = _fastest(q, v, mix, dtype)
 
     q, k, v = q.to(dtype), zero_padding(k, key_mask).to(dtype), zero_padding(v, key_mask).to(dtype)
     with no_autocast(q):
         if backend == "reference":
             allowed = None if key_mask is None else key_mask[:, None]
             return dense_mixture(q, k, v, mix, similarity, scale, allowed).to(dtype)
-        attend = fused_mixture if backend == "sdpa" else tiled_mixture
-        return attend(q, k, v, mix, similarity, scale, key_mask).to(dtype)
+        if backend == "sdpa":
+            return fused_mixture(q, k, v, mix, similarity, scale, key_mask).to(dtype)
+        q, k = split_parts(q, mix.shape[1]), split_parts(k, mix.shape[1])
+        real = None if key_mask is None else key_mask[:, None]
+        gain, bias = gain_and_key_bias(k, similarity, scale, real)
+        return _operator(q, k, bias, v, mix.to(bias.dtype), gain, backend)
+
+
+def _fastest(q: Tensor, v: Tensor, mix: Tensor, dtype: torch.dtype) -> str:
+    if wants_triton(q, dtype) and max(q.shape[2], v.shape[2]) <= MAX_TRITON_WIDTH:
+        return "triton"
+    if q.is_cuda and dtype != torch.float64:
+        return "sdpa"
+    return "reference" if is_tiny(mix.shape[1] * q.shape[1] * v.shape[1]) else "tiled"

@@ -9,6 +9,14 @@ from torch import Tensor
 from .precision import widen
 from .similarity import SharedKeys, split_parts
 
+TINY_SCORES = 2**15
+
+
+def is_tiny(scores: int) -> bool:
+    """Whether the formula would be done before a kernel had set itself up."""
+    # Compiled code must not depend on the size.
+    return not torch.compiler.is_compiling() and scores <= TINY_SCORES
+
 
 def dense_mixture(
     q: Tensor,

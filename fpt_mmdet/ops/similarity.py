@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from ..errors import UsageError, check_choice, check_divides
+from .kernels.registration import MASKED_LOGIT
 from .precision import widen
 
 SharedKeys = tuple[Tensor, Tensor, Tensor | None]  # keys, values and their mask
@@ -53,3 +54,12 @@ def as_dot_product(k: Tensor, similarity: str, scale: float) -> tuple[float, Ten
     if similarity == "dot":
         return scale, None
     return 2 * scale, widen(k).square().sum(-1) / -2
+
+
+def gain_and_key_bias(
+    k: Tensor, similarity: str, scale: float, real: Tensor | None
+) -> tuple[float, Tensor]:
+    """The same for logits of `gain * q.k + bias`, in which the bias also hides masked keys."""
+    gain, bias = as_dot_product(k, similarity, scale)
+    bias = widen(torch.zeros_like(k[..., 0])) if bias is None else gain * bias
+    return gain, bias if real is None else torch.where(real, bias, MASKED_LOGIT)

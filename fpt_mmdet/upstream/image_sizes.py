@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from functools import wraps
 from typing import Any, NamedTuple
 
+import torch
 from mmcv.transforms import Pad
 from mmdet.datasets.transforms import PackDetInputs
 from mmdet.models.detectors import BaseDetector
@@ -21,8 +22,9 @@ Size = tuple[int, int]
 
 
 class ImageSizes(NamedTuple):
-    images: Sequence[Size]
-    batch: Size
+    #: Each image's height and width, then the batch's. A tensor, so that compiled code can vary it.
+    sizes: Tensor
+    padded: bool
 
 
 class _Current(threading.local):
@@ -39,7 +41,8 @@ def current_image_sizes() -> ImageSizes | None:
 @contextmanager
 def image_sizes(images: Sequence[Size], batch: Size) -> Iterator[None]:
     """Tell necks each image's (height, width), and the (height, width) that all are padded to."""
-    previous, _current.sizes = _current.sizes, ImageSizes(images, batch)
+    padded = any(tuple(size) != tuple(batch) for size in images)
+    previous, _current.sizes = _current.sizes, ImageSizes(torch.tensor([*images, batch]), padded)
     try:
         yield
     finally:

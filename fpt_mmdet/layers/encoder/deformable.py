@@ -1,6 +1,7 @@
 """Multi-scale deformable attention (Zhu et al., ICLR 2021) on the encoder's sequence."""
 
 import math
+from collections.abc import Iterable
 
 import torch
 from torch import Tensor, nn
@@ -43,8 +44,12 @@ class DeformableAttention(nn.Module):
 
         grids = [torch.cartesian_prod(*layout.centres(level)) for level in range(levels)]
         own = torch.cat(grids).flip(-1).to(offsets.dtype)  # [N, 2] as (x, y)
-        sizes = offsets.new_tensor([shape[::-1] for shape in layout.shapes for _ in range(points)])
-        ratios = offsets.new_tensor([[ratio] for ratio in layout.ratios for _ in range(points)])
+
+        def per_point(values: Iterable[int]) -> Tensor:
+            return torch.cat([own.new_full((points, 1), value) for value in values])
+
+        sizes = torch.cat([per_point(shape[axis] for shape in layout.shapes) for axis in (1, 0)], 1)
+        ratios = per_point(layout.ratios)
         locations = (own[:, None, None] / ratios + offsets) / sizes
 
         out = deformable_attention(
