@@ -12,11 +12,11 @@ from tempfile import TemporaryDirectory
 from fpt_mmdet.data.context_set import write_context_set
 from fpt_mmdet.layers.encoder import ATTENTION_KINDS
 
-from .measuring import save
+from .recording import save
 
 
 def train(folder: Path, kind: str) -> float:
-    command = [sys.executable, "-m", "fpt_mmdet", "train", "retinanet_r18_fpt-encoder_demo"]
+    command = [sys.executable, "-m", "fpt_cli", "train", "retinanet_r18_fpt-encoder_demo"]
     command += [
         "--data=data",
         f"--work-dir={kind}",

@@ -7,11 +7,13 @@ takes 5.5 GB, and its training step holds three.
 from typing import Any
 
 import torch
+from mmengine.device import get_device
 from torch import Tensor, nn
 
+from fpt_mmdet.experiments.measuring import Work, forward_or_step
 from fpt_mmdet.necks import FPTEncoder
 
-from .measuring import DEVICE, Work, forward_or_step, measure, ratio, save
+from .recording import measure, save
 
 BACKBONE = {8: 512, 16: 1024, 32: 2048}  # ResNet-50's channels, by stride
 LINEAR_KINDS = ("window", "sparse", "linear", "deformable")
@@ -41,33 +43,18 @@ def training_step(kind: str, height: int, width: int) -> Work:
     if theirs:
         neck.encoder.layers[0] = TorchLayer(fused=kind == "nn.TransformerEncoder")
     inputs = [torch.randn(1, c, height // s, width // s) for s, c in BACKBONE.items()]
-    neck.to(DEVICE)
+    neck.to(get_device())
     return forward_or_step(lambda *levels: neck(levels), inputs, step=True)
 
 
 def main() -> None:
-    square = {
-        kind: measure(training_step, kind, 800, 800, repeats=2)
-        for kind in ("global", "nn.TransformerEncoder", "nn.MultiheadAttention")
-    }
-    square["global without oneDNN"] = measure(
-        training_step, "global", 800, 800, repeats=2, onednn=False
-    )
-    kinds = ("global", *LINEAR_KINDS, "downsampled")
-    wide = {kind: measure(training_step, kind, 800, 1344, repeats=2) for kind in kinds}
-    large = {kind: measure(training_step, kind, 1600, 2688, repeats=2) for kind in LINEAR_KINDS}
-
-    pairs = {
-        **{f"800x800: {k} / global": (square[k], square["global"]) for k in list(square)[1:]},
-        **{f"800x1344: global / {k}": (wide["global"], wide[k]) for k in kinds[1:]},
-        **{f"{k}: 1600x2688 / 800x1344": (large[k], wide[k]) for k in LINEAR_KINDS},
-    }
-    ratios = {
-        name: {key: ratio(*pair, key) for key in ("seconds", "extra_mb")}
-        for name, pair in pairs.items()
-    }
-    results = {"800x800": square, "800x1344": wide, "1600x2688": large}
-    save("encoder", {"results": results, "ratios": ratios})
+    cases = [
+        (kind, 800, 800) for kind in ("global", "nn.TransformerEncoder", "nn.MultiheadAttention")
+    ]
+    cases += [(kind, 800, 1344) for kind in ("global", "downsampled")]
+    cases += [(kind, 800 * zoom, 1344 * zoom) for kind in LINEAR_KINDS for zoom in (1, 2)]
+    results = {"{}/{}x{}".format(*case): measure(training_step, *case, repeats=2) for case in cases}
+    save("encoder", {"results": results})
 
 
 if __name__ == "__main__":

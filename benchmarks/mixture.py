@@ -1,52 +1,83 @@
-"""Mixture attention at 16384 queries x 4096 keys x 256 channels, against its peers."""
+"""Mixture attention at 16384 queries x 4096 keys x 256 channels, and the paper's neck around it."""
 
+from collections.abc import Callable
 from functools import partial
-from statistics import geometric_mean
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
+from fpt_mmdet.engine.runs import load_config
+from fpt_mmdet.experiments.measuring import Work, forward_or_step
+from fpt_mmdet.experiments.workloads import neck_work
 from fpt_mmdet.ops import mixture_attention
+from fpt_mmdet.ops.matmul import product
 
-from .measuring import Work, forward_or_step, measure, save
+from .recording import measure, save, without_onednn
 
 QUERIES, KEYS, CHANNELS, PARTS = 16384, 4096, 256, (2, 4)
 
 
+def _heads(x: Tensor, parts: int) -> Tensor:
+    return x.unflatten(-1, (parts, -1)).transpose(1, 2)
+
+
 def dense(q: Tensor, k: Tensor, v: Tensor, mix: Tensor) -> Tensor:
     """The formula as a careful user writes it: q is scaled first, and v is met once."""
-    q, k = (x.unflatten(-1, (mix.shape[1], -1)).transpose(1, 2) for x in (q, k))
+    q, k = _heads(q, mix.shape[1]), _heads(k, mix.shape[1])
     weights = ((q * q.shape[-1] ** -0.5) @ k.mT).softmax(-1)
     return (mix[:, None] @ weights.flatten(2)).view_as(weights[:, 0]) @ v
 
 
-METHODS = {
+def sdpa_on_slices(q: Tensor, k: Tensor, v: Tensor, mix: Tensor) -> Tensor:
+    """The fused kernel wants one width. This cuts v to a part's, where 'sdpa' pads q and k."""
+    parts = mix.shape[1]
+    q, k, v = (_heads(x, parts) for x in (q, k, v))
+    q, k = (x.repeat_interleave(parts, 1) for x in (q, k))
+    out = F.scaled_dot_product_attention(q, k, v.repeat(1, parts, 1, 1)).unflatten(
+        1, (parts, parts)
+    )
+    return (out * mix[:, :, None, None, None]).sum(1).transpose(1, 2).flatten(2)
+
+
+METHODS: dict[str, Callable[..., Tensor]] = {
     "ours": mixture_attention,
     "dense": dense,
-    "sdpa": partial(mixture_attention, backend="sdpa"),
+    "sdpa, padded": partial(mixture_attention, backend="sdpa"),
+    "sdpa, sliced": sdpa_on_slices,
 }
 
 
 def attention(method: str, parts: int, step: bool) -> Work:
     inputs = [torch.randn(1, tokens, CHANNELS) for tokens in (QUERIES, KEYS, KEYS)]
-    return forward_or_step(METHODS[method], [*inputs, torch.rand(1, parts)], step)  # type: ignore[arg-type]
+    return forward_or_step(METHODS[method], [*inputs, torch.rand(1, parts)], step)
+
+
+def ceiling() -> Work:
+    """Forward's multiplications, as square products in the fastest kernel that torch has."""
+    a, b = torch.randn(2, 2048, 2048)
+    return lambda: [product(a, b.T) for _ in range(2 * QUERIES * KEYS * CHANNELS // 2048**3)]
+
+
+def paper_neck(backend: str | None) -> Work:
+    options = {f"model.neck.{part}.backend": backend for part in ("st", "gt")}
+    return neck_work(load_config("mask-rcnn_r50_fpt-paper_1x_coco", options), (512, 512), 1, True)
 
 
 def main() -> None:
-    results, ratios = {}, {}
+    results = {"ceiling": measure(ceiling, repeats=7)}
     for mode, step in (("forward", False), ("with backward", True)):
-        runs = {m: [measure(attention, m, parts, step) for parts in PARTS] for m in METHODS}
-        runs["ours without oneDNN"] = [
-            measure(attention, "ours", p, step, onednn=False) for p in PARTS
-        ]
-        results[mode] = {m: dict(zip(PARTS, found, strict=True)) for m, found in runs.items()}
-        for peer, ours in (("dense", "ours"), ("sdpa", "ours"), ("dense", "ours without oneDNN")):
-            pairs = list(zip(runs[peer], runs[ours], strict=True))
-            ratios[f"{mode}: {peer} / {ours}"] = {
-                key: round(geometric_mean(a[key] / b[key] for a, b in pairs), 2)
-                for key in ("seconds", "extra_mb")
-            }
-    save("mixture", {"results": results, "ratios": ratios})
+        for parts in PARTS:
+            for method in METHODS:
+                repeats = 5 if method == "ours" else 2
+                results[f"{mode}/{method}/{parts}"] = measure(
+                    attention, method, parts, step, repeats=repeats
+                )
+            plain = measure(without_onednn, attention, "ours", parts, step, repeats=2)
+            results[f"{mode}/ours without oneDNN/{parts}"] = plain
+    results["neck/ours"] = measure(paper_neck, None, repeats=1)
+    results["neck/dense"] = measure(paper_neck, "reference", repeats=1)
+    save("mixture", {"results": results})
 
 
 if __name__ == "__main__":

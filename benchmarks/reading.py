@@ -13,8 +13,9 @@ from PIL import Image
 
 from fpt_mmdet.data.configure import COCO_CLASSES, prepare_training_data
 from fpt_mmdet.engine.runs import load_config
+from fpt_mmdet.experiments.measuring import Work
 
-from .measuring import Work, measure, ratio, save
+from .recording import measure, save
 
 # Images and annotations: ten times a usual custom set, and COCO's training set.
 SIZES = ((20_000, 146_000), (118_000, 860_000))
@@ -35,6 +36,7 @@ def write_split(root: Path, split: str, images: int, annotations: int) -> None:
     polygons = rng.uniform(0, 480, (annotations, 1, 2 * POLYGON_POINTS)).round(2).tolist()
     owners = rng.integers(0, images, annotations).tolist()
     coco = {
+        "info": {},
         "images": [
             {"id": i, "file_name": n, "width": 640, "height": 480} for i, n in enumerate(names)
         ],
@@ -64,18 +66,15 @@ def reading(method: str, root: Path) -> Work:
 
 
 def main() -> None:
-    results, ratios = {}, {}
+    results = {}
     for images, annotations in SIZES:
         with TemporaryDirectory() as scratch:
-            root, name = Path(scratch), f"{images} images, {annotations} annotations"
+            root = Path(scratch)
             write_split(root, "train", images, annotations)
             write_split(root, "val", 10, 70)
-            runs = {m: measure(reading, m, root, repeats=0) for m in ("ours", "CocoDataset")}
-            results[name] = {"file_mb": round((root / "train.json").stat().st_size / 1e6), **runs}
-        ratios[name] = {
-            k: ratio(runs["CocoDataset"], runs["ours"], k) for k in ("seconds", "extra_mb")
-        }
-    save("reading", {"results": results, "ratios": ratios})
+            for method in ("ours", "CocoDataset"):
+                results[f"{images}/{method}"] = measure(reading, method, root, repeats=0)
+    save("reading", {"results": results})
 
 
 if __name__ == "__main__":

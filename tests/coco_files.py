@@ -81,7 +81,7 @@ def score(data, predictions, classes=CLASSES, **options):
         boxes = torch.tensor([[x, y, x + w, y + h] for _, (x, y, w, h) in found]).view(-1, 4)
         instances = {
             "bboxes": boxes.double(),
-            "scores": torch.ones(len(found)),
+            "scores": torch.linspace(1, 0.5, len(found)),
             "labels": torch.tensor([classes.index(name) for name, _ in found], dtype=torch.long),
         }
         if "segm" in metric.metrics:

@@ -5,6 +5,9 @@ import pytest
 import torch
 from hypothesis import settings
 
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"  # read when Triton is imported
+
 from fpt_mmdet.data.context_set import write_context_set
 from fpt_mmdet.data.reader import forget_annotations
 

@@ -1,15 +1,9 @@
 """Small inputs for necks and detectors."""
 
-import numpy as np
 import torch
-from mmdet.registry import MODELS
-from mmdet.structures import DetDataSample
-from mmdet.structures.mask import BitmapMasks
-from mmengine.model import revert_sync_batchnorm
-from mmengine.registry import init_default_scope
-from mmengine.structures import InstanceData
 
 from fpt_mmdet import image_sizes
+from fpt_mmdet.experiments.workloads import build_untrained, made_up_batch
 
 STRIDES = (4, 8, 16, 32)
 
@@ -48,11 +42,8 @@ def assert_ignores_padding(module, channels, sizes, padded_size, device="cpu"):
 
 
 def build_detector(cfg):
-    init_default_scope("mmdet")
-    cfg.model.backbone.init_cfg = None  # no download
     cfg.model.backbone.zero_init_residual = False
-    model = revert_sync_batchnorm(MODELS.build(cfg.model))
-    model.init_weights()
+    model = build_untrained(cfg)
     with torch.no_grad():  # untrained and frozen, the backbone's norms would let it blow up
         for name, parameter in model.backbone.named_parameters():
             if name.endswith(("bn2.weight", "bn3.weight")):
@@ -61,13 +52,4 @@ def build_detector(cfg):
 
 
 def detection_batch(sizes=((97, 130), (66, 81))):
-    inputs, samples = [], []
-    for height, width in sizes:
-        shape = {"img_shape": (height, width), "ori_shape": (height, width)}
-        sample = DetDataSample(metainfo={**shape, "scale_factor": (1.0, 1.0)})
-        boxes = torch.tensor([[4.0, 6, 40, 38], [10, 3, width - 2, height - 4]])
-        masks = BitmapMasks(np.ones((2, height, width), np.uint8), height, width)
-        sample.gt_instances = InstanceData(bboxes=boxes, labels=torch.tensor([0, 1]), masks=masks)
-        inputs.append(torch.randint(0, 256, (3, height, width), dtype=torch.uint8))
-        samples.append(sample)
-    return {"inputs": inputs, "data_samples": samples}
+    return made_up_batch(sizes)

@@ -17,11 +17,11 @@ from pathlib import Path
 import torch
 from mmengine.runner.checkpoint import CheckpointLoader
 
-from fpt_mmdet.cli.main import main
+from fpt_cli.main import main
 
 TOOLS = Path(__file__).parents[1] / "tools"
 SERVER = multiprocessing.get_context("forkserver")
-SERVER.set_forkserver_preload(["fpt_mmdet.cli.main", "torch._dynamo"])
+SERVER.set_forkserver_preload(["fpt_mmdet.engine.runs", "torch._dynamo"])
 ON_CPU = {"CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "1", "PYTHON": sys.executable}
 TIMEOUT = 400
 

@@ -4,6 +4,7 @@ import json
 import shutil
 
 import pytest
+import torch
 from coco_files import score
 from PIL import Image
 from processes import Command, metrics
@@ -11,6 +12,8 @@ from processes import Command, metrics
 from fpt_mmdet.data.reader import read_annotations
 from fpt_mmdet.data.splits import training_splits
 from fpt_mmdet.errors import UsageError
+from fpt_mmdet.evaluation.coco_metric import CheckedCocoMetric
+from fpt_mmdet.evaluation.scoring import SCORERS
 
 
 def fill_in_images(images, folder):
@@ -74,3 +77,30 @@ def test_real_exports_score_their_own_boxes(real_data, tmp_path, name, boxes, us
         for image in data.images
     ]
     assert score(data, own, tuple(data.category_ids), proposal_nums=(1, 10, 1000))["bbox_mAP"] == 1
+
+
+@pytest.mark.parametrize("scorer", SCORERS)
+@pytest.mark.parametrize("kind", ["bbox", "segm"])
+def test_cocos_published_figures(real_data, tmp_path, scorer, kind):
+    folder = real_data / "coco_eval_check"
+    file = folder / "instances_val2014_100.json"
+    coco = json.loads(file.read_bytes())
+    fill_in_images(coco["images"], tmp_path)
+    results = json.loads((folder / f"instances_val2014_fake{kind}100_results.json").read_bytes())
+    labels = {category["id"]: label for label, category in enumerate(coco["categories"])}
+
+    metric = CheckedCocoMetric(str(file), str(tmp_path), metric=kind, scorer=scorer)
+    metric.dataset_meta = {"classes": [category["name"] for category in coco["categories"]]}
+    for image in coco["images"]:
+        own = [result for result in results if result["image_id"] == image["id"]]
+        boxes = torch.tensor([r.get("bbox", [0] * 4) for r in own], dtype=torch.float64).view(-1, 4)
+        found = {
+            "bboxes": torch.cat([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]], 1),
+            "scores": torch.tensor([result["score"] for result in own]),
+            "labels": torch.tensor([labels[r["category_id"]] for r in own], dtype=torch.long),
+            "masks": [result.get("segmentation") for result in own],
+        }
+        metric.process({}, [{"img_id": image["id"], "ori_shape": (1, 1), "pred_instances": found}])
+    expected = json.loads((folder / "expected_stats.json").read_bytes())[kind]
+    figures = list(metric.compute_metrics(metric.results).values())[:12]
+    assert figures == pytest.approx(expected, abs=1e-4)

@@ -170,7 +170,7 @@ def test_the_neck_learns_each_images_size_even_after_pad():
     for key in batch:
         batch[key].append(padded[key])
     model(**model.data_preprocessor(batch), mode="tensor")
-    assert seen == [([(97, 130), (50, 70)], (128, 160))]
+    assert [current.sizes.tolist() for current in seen] == [[[97, 130], [50, 70], [128, 160]]]
     assert current_image_sizes() is None
 
 

@@ -2,7 +2,7 @@
 
 import sys
 
-from fpt_mmdet.cli.main import main
+from fpt_cli.main import main
 
 if __name__ == "__main__":
     main(["test", *sys.argv[1:]])

@@ -64,7 +64,11 @@ def write_context_set(root: Path, *, train: int = 800, val: int = 120, seed: int
             images.append({"id": image_id, "file_name": name, "width": WIDTH, "height": HEIGHT})
             for box in boxes:
                 ids = {"id": len(annotations) + 1, "image_id": image_id, "category_id": label + 1}
-                annotations.append({**ids, "bbox": box, "area": box[2] * box[3], "iscrowd": 0})
+                shape = {
+                    "bbox": box,
+                    "segmentation": [(box[:2] + WINGS * box[2:]).ravel().tolist()],
+                }
+                annotations.append({**ids, **shape, "area": box[2] * box[3], "iscrowd": 0})
         categories = [{"id": label + 1, "name": name} for label, name in enumerate(CLASSES)]
         coco = {"info": {}, "images": images, "annotations": annotations, "categories": categories}
         (root / "annotations" / f"{split}.json").write_text(json.dumps(coco))

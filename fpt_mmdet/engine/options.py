@@ -2,14 +2,15 @@
 
 import inspect
 import re
-from collections.abc import Iterator, Mapping
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from mmcv.ops import batched_nms
 from mmdet import registry
-from mmengine import Config, Registry
+from mmengine import Config, DictAction, Registry
 from mmengine.optim import DefaultOptimWrapperConstructor
 from mmengine.runner import Runner
 from mmengine.utils.dl_utils import set_multi_processing
@@ -20,6 +21,7 @@ from ..errors import UsageError, suggestion
 
 TOP_LEVEL = {
     *inspect.signature(Runner).parameters,
+    *("channels_last", "compile_modules"),
     *("custom_imports", "runner_type", "find_unused_parameters", "sync_bn", "model_wrapper_cfg"),
     *("compile", "activation_checkpointing", "efficient_conv_bn_eval", "tta_model", "tta_pipeline"),
 }
@@ -46,6 +48,19 @@ VERSION_2_KEYS = {
     "resume_from": "--resume",
     "dist_params": "env_cfg.dist_cfg",
 }
+
+
+def parse_options(words: Sequence[str]) -> dict[str, Any]:
+    """KEY=VALUE words, read as MMDetection's tools read them."""
+    for word in words:
+        if "=" not in word:
+            raise UsageError(f"--cfg-options takes KEY=VALUE, not {word!r}.")
+    parsed = Namespace()
+    try:
+        DictAction([], "options")(ArgumentParser(), parsed, words)
+    except AssertionError as error:
+        raise UsageError(f"--cfg-options: {error}") from None
+    return parsed.options
 
 
 def apply_options(cfg: Config, options: Mapping[str, Any]) -> None:

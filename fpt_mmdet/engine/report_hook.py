@@ -17,7 +17,16 @@ from ..evaluation.pictures import Mark, draw, open_image, sheet
 from ..upstream.atomic_saving import write_atomically
 
 HISTORY = "metric_history"  # in the message hub, and so in checkpoints
-PACKAGES = ("fpt_mmdet", "torch", "torchvision", "mmdet", "mmengine", "numpy", "pycocotools")
+PACKAGES = (
+    "fpt_mmdet",
+    "torch",
+    "torchvision",
+    "mmdet",
+    "mmengine",
+    "numpy",
+    "pycocotools",
+    "hotcoco",
+)
 PICTURES = 9
 SCORE_THRESHOLD = 0.3
 

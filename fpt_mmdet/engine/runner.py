@@ -20,6 +20,7 @@ from .divergence import FiniteLossHook
 from .loops import ResumableEpochLoop, ResumableIterLoop
 from .report_hook import RunReportHook
 from .signals import ShieldedWorker
+from .speed import speed_up
 from .weights import load_weights
 from .work_dir import claim
 
@@ -60,6 +61,10 @@ class CarefulRunner(Runner):
         logger = super().build_logger(*args, **options)
         quieten(logger)
         return logger
+
+    def wrap_model(self, model_wrapper_cfg: Any, model: Any) -> Any:
+        speed_up(model, self.cfg)
+        return super().wrap_model(model_wrapper_cfg, model)
 
     def dump_config(self) -> None:
         """Not yet: a test or a refused resume must leave the earlier checkpoints their config."""
@@ -132,7 +137,7 @@ class CarefulRunner(Runner):
             )
 
     def _check_same_schedule(self, checkpoint: Any, filename: str) -> None:
-        """The saved schedule replaces the config's, so a longer run would go on at its last rate."""
+        """The saved schedule replaces the config's, so a longer run would keep its last rate."""
         saved, built = checkpoint.get("param_schedulers"), self.param_schedulers
         if isinstance(saved, list) and isinstance(built, list):
             spans = [(state["begin"], state["end"]) for state in saved]

@@ -1,23 +1,20 @@
 """MMDetection's `CocoMetric` on our reader, with COCO's own detection limits."""
 
-import io
-import json
 from collections.abc import Sequence
-from contextlib import redirect_stdout
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-from mmdet.datasets.api_wrappers import COCO, COCOeval
+from mmdet.datasets.api_wrappers import COCO
 from mmdet.evaluation import CocoMetric
 from mmdet.registry import METRICS
 from mmengine.logging import print_log
 from terminaltables import AsciiTable
 
 from ..data.reader import read_annotations
-from ..data.records import Id, ImageRecord, Object
+from ..data.records import Id
 from ..errors import UsageError, check_choice
+from .scoring import SCORERS, coco_dataset, indexed, precision_and_recall
 
 COCO_LIMITS = (1, 10, 100)
 PROPOSAL_LIMITS = (100, 300, 1000)
@@ -34,6 +31,7 @@ class CheckedCocoMetric(CocoMetric):
     Args:
         image_dir: The folder of the images, whose sizes the reader checks.
         proposal_nums: The limits on detections of one class in one image. AP uses the largest.
+        scorer: 'hotcoco', or 'pycocotools', which is slower and gives the same figures.
     """
 
     def __init__(
@@ -41,9 +39,12 @@ class CheckedCocoMetric(CocoMetric):
         ann_file: str,
         image_dir: str,
         proposal_nums: Sequence[int] | None = None,
+        scorer: str = "hotcoco",
         **options: Any,
     ) -> None:
         super().__init__(**options)
+        check_choice("scorer", scorer, SCORERS)
+        self.scorer = scorer
         self.annotations = read_annotations(ann_file, image_dir)
         self._coco_api = COCO()  # tells `process` that the truth comes from a file
         self.scores_proposals = any(metric.startswith("proposal") for metric in self.metrics)
@@ -51,22 +52,29 @@ class CheckedCocoMetric(CocoMetric):
         self.proposal_nums = sorted(proposal_nums or default)
 
     def compute_metrics(self, results: list[Any]) -> dict[str, Any]:
-        predictions = [prediction for _, prediction in results]
+        # By id, which is how pycocotools orders equal scores.
+        predictions = sorted((found for _, found in results), key=lambda found: found["img_id"])
         self.cat_ids = self._category_ids()
-        self.img_ids = [prediction["img_id"] for prediction in predictions]
+        self.img_ids = [found["img_id"] for found in predictions]
+        by_id = {image.id: image for image in self.annotations.images}
+        images = {id: by_id[id] for id in self.img_ids}
         if self.outfile_prefix is not None:
             Path(self.outfile_prefix).parent.mkdir(parents=True, exist_ok=True)
         if self.scores_proposals or self.format_only:
-            self._coco_api = self._ground_truth("bbox")
+            ids = dict(zip(self.dataset_meta["classes"], self.cat_ids, strict=True))
+            kind = "segm" if "segm" in self.metrics else "bbox"
+            self._coco_api = indexed(coco_dataset(images, ids, kind), COCO)
             return super().compute_metrics(results)
 
+        if self.outfile_prefix is not None:
+            self.results2json(predictions, self.outfile_prefix)
+        if "segm" in self.metrics and "masks" not in predictions[0]:
+            raise UsageError(
+                "The model gives no masks, so remove 'segm' from the evaluator's metric."
+            )
         figures: dict[str, Any] = {}
-        with TemporaryDirectory() as scratch:
-            files = self.results2json(predictions, self.outfile_prefix or f"{scratch}/results")
-            for kind in self.metrics:
-                if kind not in files:
-                    raise UsageError(f"The model gives no masks, so remove {kind!r} from `metric`.")
-                figures.update(self._score(kind, json.loads(Path(files[kind]).read_bytes())))
+        for kind in self.metrics:
+            figures.update(self._score(kind, [images[id] for id in self.img_ids], predictions))
         return figures
 
     def _category_ids(self) -> list[Id]:
@@ -77,36 +85,13 @@ class CheckedCocoMetric(CocoMetric):
         spare = max(map(int, known.values()), default=0) + 1
         return [known.get(name, spare + label) for label, name in enumerate(classes)]
 
-    def _ground_truth(self, kind: str) -> COCO:
-        ids = dict(zip(self.dataset_meta["classes"], self.cat_ids, strict=True))
-        predicted = set(self.img_ids)
-        images = [image for image in self.annotations.images if image.id in predicted]
-        pairs = [(image, item) for image in images for item in image.objects if item.name in ids]
-        return _index(
-            images=[{"id": i.id, "width": i.width, "height": i.height} for i in images],
-            categories=[{"id": id, "name": name} for name, id in ids.items()],
-            # From 1: pycocotools counts a match to annotation 0 as a miss.
-            annotations=[
-                {"id": number, "category_id": ids[item.name], **_truth(image, item, kind)}
-                for number, (image, item) in enumerate(pairs, 1)
-            ],
+    def _score(self, kind: str, images: list[Any], predictions: list[Any]) -> dict[str, Any]:
+        classes, ious = self.dataset_meta["classes"], np.asarray(self.iou_thrs, float).reshape(-1)
+        precision, recall = precision_and_recall(
+            images, predictions, classes, kind, ious, self.proposal_nums, self.scorer
         )
-
-    def _score(self, kind: str, detections: list[dict[str, Any]]) -> dict[str, Any]:
-        if kind == "segm":  # so that a detection's size is its mask's
-            for detection in detections:
-                del detection["bbox"]
-        with redirect_stdout(io.StringIO()):
-            truth = self._ground_truth(kind)
-            found = truth.loadRes(detections) if detections else _index(annotations=[])
-            scoring = COCOeval(truth, found, kind)
-            scoring.params.maxDets = list(self.proposal_nums)
-            scoring.params.iouThrs = np.asarray(self.iou_thrs, dtype=float).reshape(-1)
-            scoring.evaluate()
-            scoring.accumulate()
-        # [IoU, recall, class, size] and [IoU, class, size, limit]
-        precision, recall = scoring.eval["precision"][..., -1], scoring.eval["recall"]
-        at_50, at_75 = (np.isclose(scoring.params.iouThrs, iou) for iou in (0.5, 0.75))
+        precision = precision[..., -1]  # [IoU, recall, class, size]
+        at_50, at_75 = np.isclose(ious, 0.5), np.isclose(ious, 0.75)
         figures = {
             "mAP": _mean(precision[..., 0]),
             "mAP_50": _mean(precision[at_50][..., 0]),
@@ -117,11 +102,7 @@ class CheckedCocoMetric(CocoMetric):
         }
         for item in self.metric_items or ():
             check_choice("Each of metric_items", item, figures)
-        places = {id: place for place, id in enumerate(scoring.params.catIds)}
-        per_class = {
-            name: _mean(precision[:, :, places[id], 0])
-            for name, id in zip(self.dataset_meta["classes"], self.cat_ids, strict=True)
-        }
+        per_class = {name: _mean(precision[:, :, label, 0]) for label, name in enumerate(classes)}
         self._log(kind, figures, per_class)
         reported = {f"{kind}_{name}": figures[name] for name in self.metric_items or figures}
         if self.classwise:  # under MMDetection's names
@@ -139,24 +120,6 @@ class CheckedCocoMetric(CocoMetric):
             f"{summary.table}\n{AsciiTable([['class', 'AP'], *rows]).table}",
             "current",
         )
-
-
-def _index(**sections: list[dict[str, Any]]) -> COCO:
-    coco = COCO()
-    coco.dataset = {"info": {}, **sections}
-    coco.createIndex()
-    return coco
-
-
-def _truth(image: ImageRecord, item: Object, kind: str) -> dict[str, Any]:
-    record = {"image_id": image.id, "bbox": list(item.box), "area": item.area}
-    if kind != "segm":
-        return {**record, "iscrowd": int(item.crowd)}
-    # An object with no mask cannot be scored, so its box is a region to ignore.
-    x, y, width, height = item.box
-    outline = [[x, y, x + width, y, x + width, y + height, x, y + height]]
-    ignored = item.crowd or item.mask is None
-    return {**record, "iscrowd": int(ignored), "segmentation": item.mask or outline}
 
 
 def _mean(values: np.ndarray) -> float:

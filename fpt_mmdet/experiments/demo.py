@@ -45,7 +45,7 @@ def _train_both(folder: Path, epochs: int, iterations: int) -> None:
     with ExitStack() as stack:
         runs = {}
         for neck in NECKS:
-            command = [sys.executable, "-m", "fpt_mmdet", "train"]
+            command = [sys.executable, "-m", "fpt_cli", "train"]
             command += [f"retinanet_r18_{neck.lower()}_demo", "--data=data"]
             command += [f"--work-dir={neck}", "--cfg-options"]
             command += [f"train_cfg.max_epochs={epochs}", "default_hooks.logger.interval=1"]

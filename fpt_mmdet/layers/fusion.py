@@ -61,5 +61,6 @@ class LevelFusion(nn.Module):
             result = self.transformers[name](query, levels[source], mask, masks[source])
             results.append(self.drop(self.norms[name](result, mask)))
         joined = torch.cat([query, *results], -1)
-        # Padding cannot spread through a 1x1 convolution, so only the 3x3 one needs the mask.
-        return zero_padding(self.fuse(joined, None if self.residual else mask), mask)
+        if self.residual:  # padding cannot spread through a 1x1 convolution
+            return self.fuse(joined)
+        return zero_padding(self.fuse(joined, mask), mask)

@@ -63,8 +63,8 @@ class LevelGeometry:
             return [None] * len(levels)
         if len(current.sizes) - 1 != len(levels[0]):
             raise UsageError(
-                f"The neck got a batch of {len(levels[0])} and its detector {len(current.sizes) - 1}"
-                " images, so their padding is unknown. Call the neck inside"
+                f"The neck got a batch of {len(levels[0])}, not the {len(current.sizes) - 1}"
+                " images of its detector, so their padding is unknown. Call the neck inside"
                 " fpt_mmdet.image_sizes(...) with the sizes of this batch."
             )
         sizes = current.sizes.to(levels[0].device, non_blocking=True)

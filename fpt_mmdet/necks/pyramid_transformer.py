@@ -110,10 +110,10 @@ class PyramidTransformer(nn.Module):
 
         maps = [to_nhwc(level) for level in levels]
         for i in self.used:
-            x = zero_padding(maps[i], masks[i])
-            if self.narrow:
-                x = self.narrow_norms[str(i)](self.narrow[str(i)](x).contiguous(), masks[i])
-            maps[i] = x.contiguous()
+            # Padding cannot spread through a 1x1 convolution, and is cheaper to zero after it.
+            x = self.narrow[str(i)](maps[i]) if self.narrow else maps[i]
+            x = zero_padding(x.contiguous(), masks[i])
+            maps[i] = self.narrow_norms[str(i)](x, masks[i]).contiguous() if self.narrow else x
 
         outs = list(inputs)
         for fusion in self.levels.values():

@@ -14,6 +14,7 @@ BRIDGES = (
     "slurm_port",
     "cpu_distributed",
     "image_sizes",
+    "half_precision",
 )
 
 

@@ -2,12 +2,13 @@ import json
 
 import numpy as np
 import pytest
-from coco_files import CLASSES, clean, save, score, true_predictions
+from coco_files import CLASSES, clean, outline, save, score, true_predictions
 from export_forms import FORMS
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from fpt_mmdet.data.reader import read_annotations
+from fpt_mmdet.evaluation.scoring import SCORERS
 
 
 def read(root, coco=None):
@@ -15,7 +16,8 @@ def read(root, coco=None):
 
 
 @pytest.mark.parametrize("kind", ["bbox", "segm"])
-def test_the_twelve_figures_are_pycocotools(tmp_path, kind):
+@pytest.mark.parametrize("scorer", SCORERS)
+def test_the_twelve_figures_are_pycocotools(tmp_path, kind, scorer):
     coco, rng = clean(), np.random.default_rng(0)
     coco["annotations"][4]["iscrowd"] = 1
     data = read(tmp_path, coco)
@@ -23,7 +25,7 @@ def test_the_twelve_figures_are_pycocotools(tmp_path, kind):
         [(name, (box + rng.uniform(0, 4, 4)).tolist()) for name, box in image * 3]
         for image in true_predictions()
     ]
-    figures = score(data, noisy, metric=kind, outfile_prefix=str(tmp_path / "out"))
+    figures = score(data, noisy, metric=kind, scorer=scorer, outfile_prefix=str(tmp_path / "out"))
     truth, found = COCO(data.file), json.loads((tmp_path / f"out.{kind}.json").read_text())
     for detection in found if kind == "segm" else ():
         del detection["bbox"]
@@ -33,8 +35,9 @@ def test_the_twelve_figures_are_pycocotools(tmp_path, kind):
     assert list(figures.values())[:12] == pytest.approx(theirs.stats.tolist(), abs=1e-4)
 
 
-def test_no_detections_score_zero(tmp_path):
-    figures = score(read(tmp_path), [[]] * 4, metric=["bbox", "segm"])
+@pytest.mark.parametrize("scorer", SCORERS)
+def test_no_detections_score_zero(tmp_path, scorer):
+    figures = score(read(tmp_path), [[]] * 4, metric=["bbox", "segm"], scorer=scorer)
     assert figures["bbox_mAP"] == figures["segm_mAP"] == 0
 
 
@@ -61,3 +64,23 @@ def test_the_limit_on_detections_can_be_raised(tmp_path):
     data, found = read(tmp_path, coco), [[("cat", box) for box in boxes], [], [], []]
     assert score(data, found)["bbox_mAP"] == pytest.approx(0.5, abs=0.01)
     assert score(data, found, proposal_nums=(1, 10, 300))["bbox_mAP"] == 1
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_scorers_agree_on_random_data_with_other_limits(tmp_path, seed):
+    coco, rng = clean(), np.random.default_rng(seed)
+    boxes = np.concatenate([rng.uniform(0, 40, (60, 2)), rng.uniform(2, 55, (60, 2))], 1).round(1)
+    coco["annotations"] = [
+        {"image_id": 1 + i % 3, "category_id": 1 + i % 2, "bbox": box, "iscrowd": int(i % 11 == 0)}
+        | {"segmentation": [outline(*box)] * (i % 13 > 0)}
+        for i, box in enumerate(boxes.tolist())
+    ]
+    noisy = (boxes + rng.uniform(0, 3, boxes.shape)).tolist()
+    found = [[(CLASSES[rng.integers(3)], box) for box in noisy[i::3] * 2] for i in range(4)]
+    options = {"metric": ["bbox", "segm"], "proposal_nums": (2, 5, 9, 12), "iou_thrs": [0.3, 0.5]}
+    first, second = (score(read(tmp_path, coco), found, scorer=s, **options) for s in SCORERS)
+    assert first == second and 0 < first["segm_mAP"] < 1
+
+
+def test_proposals_are_scored_as_in_mmdetection(tmp_path):
+    assert score(read(tmp_path), true_predictions(), metric="proposal_fast")["AR@1000"] == 1

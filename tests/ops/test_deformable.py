@@ -22,7 +22,7 @@ def operands(shapes, batch=2, queries=7, heads=3, points=2, depth=5, device="cpu
     return [x.to(device) for x in (value, locations, weights)]
 
 
-def ours(shapes, value, locations, weights, backend=None):
+def ours(shapes, value, locations, weights, backend="bags"):
     return deformable_attention(value, shapes, locations, weights, backend=backend).flatten(2)
 
 
@@ -32,7 +32,7 @@ def theirs(shapes, value, locations, weights):
 
 @pytest.mark.parametrize(
     ("backend", "autocast"),
-    [("reference", None), (None, None), (None, torch.float16), (None, torch.bfloat16)],
+    [("reference", None), ("bags", None), ("bags", torch.float16), ("bags", torch.bfloat16)],
 )
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(

@@ -6,9 +6,9 @@ import torch
 from comparing import assert_same_function
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from torch.utils.flop_counter import FlopCounterMode
 
 from fpt_mmdet.ops import local_attention, masked_grid_pool, masked_pool
+from fpt_mmdet.ops.kernels import local_tiled
 
 
 def operands(size, stride, parts, device="cpu"):
@@ -51,8 +51,9 @@ def test_reference_is_the_equation(edge, stride):
     shared=st.booleans(),
 )
 def test_tiles_equal_the_reference(
-    device, autocast, size, stride, parts, window, similarity, edge, kept, shared
+    device, monkeypatch, autocast, size, stride, parts, window, similarity, edge, kept, shared
 ):
+    monkeypatch.setitem(local_tiled.CHUNK_SCORES, "cpu", 5000)  # several chunks
     torch.manual_seed(sum(size))
     inputs = operands(size, stride, parts, device)
     inputs += [torch.randn(2, 3, width, device=device) for width in (3 * parts, 4)]
@@ -61,7 +62,7 @@ def test_tiles_equal_the_reference(
         for x in (inputs[1], inputs[4])
     )
 
-    def attend(q, k, v, mix, far_k, far_v, backend=None):
+    def attend(q, k, v, mix, far_k, far_v, backend="tiled"):
         options = {"window": window, "stride": stride, "similarity": similarity, "edge": edge}
         far = (far_k, far_v, shared_mask) if shared else None
         return local_attention(q, k, v, mix, key_mask=mask, shared=far, backend=backend, **options)
@@ -72,9 +73,9 @@ def test_tiles_equal_the_reference(
 def test_cost_is_linear_in_the_tokens():
     costs = []
     for side in (32, 64):
-        with FlopCounterMode(display=False) as counter:
+        with torch.profiler.profile(with_flops=True) as profile:
             local_attention(*operands((side, side), 2, 2), stride=2)
-        costs.append(counter.get_total_flops())
+        costs.append(sum(event.flops for event in profile.events() if event.name == "aten::bmm"))
     assert 0 < costs[1] == 4 * costs[0]
 
 

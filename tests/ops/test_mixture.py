@@ -7,10 +7,10 @@ import torch
 from comparing import assert_same_function
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from fpt_mmdet.errors import UsageError
-from fpt_mmdet.ops import mixture_attention, multi_head_attention, tiled
+from fpt_mmdet.ops import mixture_attention, multi_head_attention
+from fpt_mmdet.ops.kernels import mixture_tiled
 
 BACKENDS = ["tiled", "sdpa"]
 SIMILARITIES = ["dot", "euclidean"]
@@ -51,7 +51,7 @@ def test_reference_is_the_equation(similarity, scale):
 def test_backends_equal_the_reference(
     device, monkeypatch, backend, autocast, shape, similarity, kept
 ):
-    monkeypatch.setattr(tiled, "TILE_SCORES", 1)  # several tiles, the last one partial
+    monkeypatch.setattr(mixture_tiled, "TILE_SCORES", 1)  # several tiles, the last one partial
     torch.manual_seed(sum(shape))
     mask = None if kept is None else torch.rand(shape[0], shape[2], device=device) < kept
     attend = partial(mixture_attention, similarity=similarity, key_mask=mask)
@@ -78,24 +78,17 @@ def test_no_real_key_gives_zeros_and_finite_gradients(device, backend):
     assert all(x.isfinite().all() for x in torch.autograd.grad(out.sum(), inputs))
 
 
-class LargestTensor(TorchDispatchMode):
-    size = 0
-
-    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
-        out = function(*args, **(kwargs or {}))
-        for x in out if isinstance(out, tuple) else [out]:
-            self.size = max(self.size, x.numel() if isinstance(x, torch.Tensor) else 0)
-        return out
-
-
 @pytest.mark.parametrize("backend", [*BACKENDS, None, "reference"])
 def test_only_the_reference_holds_the_score_matrix(device, backend):
     inputs = [x.requires_grad_() for x in operands(1, 3000, 3000, 2, 5, 7, device)]
     mask = torch.rand(1, 3000, device=device) < 0.9
-    with LargestTensor() as largest:
+    with torch.profiler.profile(profile_memory=True) as profile:
         out = mixture_attention(*inputs, similarity="euclidean", key_mask=mask, backend=backend)
         out.sum().backward()
-    assert (largest.size > 3000**2 / 4) == (backend == "reference")
+    largest = max(
+        max(e.self_cpu_memory_usage, e.self_device_memory_usage) for e in profile.events()
+    )
+    assert largest > 0 and (largest > 3000**2) == (backend == "reference")
 
 
 @pytest.mark.parametrize(

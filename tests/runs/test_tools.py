@@ -187,7 +187,7 @@ def test_an_image_that_is_cut_short_is_named(tmp_path, suffix):
     ("arguments", "message"),
     [
         (["--data=nowhere"], "The data folder nowhere does not exist"),
-        (["--amp"], "--amp needs a GPU"),
+        (["--amp-dtype=fp16"], "fp16 needs a GPU"),
         (["--resume=gone.pth"], "There is no checkpoint at gone.pth"),
         (["--cfg-options", "model.neck.rtt=None"], "no option 'rtt'. Did you mean 'rt'"),
         (["--cfg-options", "model.neck.type=FTP"], "unknown type 'FTP'"),

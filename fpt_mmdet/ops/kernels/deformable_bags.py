@@ -11,7 +11,7 @@ from .deformable_table import Table, table_of
 
 
 class _Points:
-    """Where the points [B, Nq, heads, K] lie in the table. A bag is one query's points, on one head."""
+    """Where the points [B, Nq, heads, K] lie in the table. A bag is one query on one head."""
 
     def __init__(self, table: Table, locations: Tensor, weights: Tensor) -> None:
         locations, self.weights = locations.flatten(3, 4), weights.flatten(3)

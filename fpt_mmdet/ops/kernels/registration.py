@@ -41,7 +41,7 @@ def define_operator(
     """The operator `(*tensors, *settings, backend)`, whose result has the first tensor's type.
 
     Args:
-        tensors: The names of its tensors, which all get gradients. Only they are saved for backward.
+        tensors: The names of its tensors, which all get gradients. Backward gets only these.
         settings: The schema of its other arguments.
         result_shape: From the tensors' shapes.
         multiplications: In forward, from the tensors' shapes and the settings.

@@ -5,10 +5,15 @@ import os
 import sys
 from collections.abc import Sequence
 
-from . import check_data, demo, test, train
-from .mistakes import explain
+from . import benchmark, check_data, demo, test, train
 
-COMMANDS = {"demo": demo, "train": train, "test": test, "check-data": check_data}
+COMMANDS = {
+    "demo": demo,
+    "train": train,
+    "test": test,
+    "check-data": check_data,
+    "benchmark": benchmark,
+}
 INTERRUPTED = 130
 
 
@@ -19,12 +24,17 @@ def main(argv: Sequence[str] | None = None) -> None:
         summary = module.__doc__
         module.add_arguments(commands.add_parser(name, help=summary, description=summary))
     args = parser.parse_args(argv)
+    # torch then asks for huge pages, without which a CPU spends much of a step on page faults.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     try:
         COMMANDS[args.command].run(args)
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
     except Exception as error:
-        message = explain(error)
-        if message is None or os.environ.get("FPT_TRACEBACK"):
+        if "fpt_mmdet" not in sys.modules or os.environ.get("FPT_TRACEBACK"):
+            raise
+        from fpt_mmdet.mistakes import explain
+
+        if (message := explain(error)) is None:
             raise
         sys.exit(f"fpt {args.command}: error: {message}")

@@ -3,8 +3,6 @@
 import argparse
 from pathlib import Path
 
-from ..experiments.demo import CAVEAT, run_demo
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
@@ -18,6 +16,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from fpt_mmdet.experiments.demo import CAVEAT, run_demo
+
     scores, picture = run_demo(args.work_dir, args.images, args.epochs)
     print()
     for neck, score in scores.items():

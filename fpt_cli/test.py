@@ -2,12 +2,7 @@
 
 import argparse
 
-from mmdet.engine.hooks.utils import trigger_visualization_hook
-from mmdet.evaluation import DumpDetResults
-
-from ..engine.runs import testing_runner
-from ..errors import UsageError
-from .run_arguments import add_run_arguments, config_from
+from .arguments import add_run_arguments, config_from, options_from
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,12 +16,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from fpt_mmdet.engine.runs import testing_runner  # first: it lets MMDetection be imported
+    from fpt_mmdet.errors import UsageError
+
+    # isort: split
+    from mmdet.engine.hooks.utils import trigger_visualization_hook
+    from mmdet.evaluation import DumpDetResults
+
     if args.out is not None and not args.out.endswith((".pkl", ".pickle")):
         raise UsageError(f"--out must end in .pkl or .pickle, not {args.out}.")
     cfg = config_from(args)
     if args.show or args.show_dir:
         cfg = trigger_visualization_hook(cfg, args)
-    runner = testing_runner(cfg, args.checkpoint, args.data, args.cfg_options, args.tta)
+    runner = testing_runner(cfg, args.checkpoint, args.data, options_from(args), args.tta)
     if args.out is not None:
         runner.test_evaluator.metrics.append(DumpDetResults(out_file_path=args.out))
     runner.test()

@@ -2,16 +2,12 @@
 
 import argparse
 
-from mmengine.device import get_device
-
-from ..engine.runs import training_runner
-from ..errors import UsageError
-from .run_arguments import add_run_arguments, config_from
+from .arguments import add_run_arguments, add_speed_arguments, config_from, options_from
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_run_arguments(parser)
-    parser.add_argument("--amp", action="store_true", help="train in mixed precision, on a GPU")
+    add_speed_arguments(parser)
     parser.add_argument(
         "--auto-scale-lr", action="store_true", help="scale the learning rate with the batch size"
     )
@@ -25,13 +21,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from fpt_mmdet.engine.runs import training_runner
+    from fpt_mmdet.errors import UsageError
+
     cfg = config_from(args)
-    if args.amp:
-        if get_device() == "cpu":
-            raise UsageError("--amp needs a GPU, and torch sees none. Leave it out to train here.")
-        cfg.optim_wrapper.update(type="AmpOptimWrapper", loss_scale="dynamic")
     if args.auto_scale_lr:
         if "base_batch_size" not in cfg.get("auto_scale_lr", {}):
             raise UsageError("--auto-scale-lr needs auto_scale_lr.base_batch_size in the config.")
         cfg.auto_scale_lr.enable = True
-    training_runner(cfg, args.data, args.cfg_options, args.resume).train()
+    training_runner(cfg, args.data, options_from(args), args.resume).train()

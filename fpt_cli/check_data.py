@@ -5,8 +5,6 @@ import json
 import sys
 from pathlib import Path
 
-from ..data.inspection import inspect_folder, sample_sheet, statistics, statistics_table
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", type=Path, metavar="DIR")
@@ -21,6 +19,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from fpt_mmdet.data.inspection import inspect_folder, sample_sheet, statistics, statistics_table
+
     splits, classes, notes = inspect_folder(args.data)
     summary = {name: statistics(split, classes) for name, split in splits.items()}
     print(json.dumps(summary, indent=1) if args.json else statistics_table(summary))

@@ -6,7 +6,7 @@ import traceback
 from mmdet import registry
 from mmengine import Registry
 
-from ..errors import UsageError, suggestion
+from .errors import UsageError, suggestion
 
 PEER_GONE = re.compile("Connection (closed|reset) by peer")
 

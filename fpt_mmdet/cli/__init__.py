@@ -1,1 +1,0 @@
-"""The commands. Each module has `add_arguments(parser)`, `run(args)` and a one-line docstring."""

@@ -1,0 +1,27 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from benchmarks.tables import PAGE, with_tables
+from fpt_mmdet.engine.config_files import shipped_configs
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def test_the_tables_are_those_of_the_saved_results():
+    assert with_tables(PAGE.read_text()) == PAGE.read_text()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_and_config_names_exist(page):
+    text = page.read_text()
+    for file, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", text):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+    names = re.findall(r"(?<![\w}{-])[a-z-]+_r\d+_[a-z0-9_-]*(?:coco|quick|demo)\b", text)
+    assert set(names) <= set(shipped_configs())
