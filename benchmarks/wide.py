@@ -1,4 +1,4 @@
-"""Sizes that nothing was tuned on, and the work around training. Each is [ours, peer] in seconds."""
+"""Sizes that nothing was tuned on, and the work around training. Each is [ours, peer] seconds."""
 
 import statistics
 import subprocess

@@ -11,13 +11,16 @@ from tqdm.contrib import DummyTqdmFile
 
 # MMEngine's dumps of the environment, the config, the hooks and the optimizer's groups.
 DUMPS = ("\n-----", "Config:\n", "Hooks will be executed", "paramwise_options --", "Exp name:")
-# Warnings about MMEngine's own use of its own classes.
-NOISE = ('"FileClient" will be deprecated', '"HardDiskBackend" is the alias')
+# Warnings about nothing that a user can mend.
+NOISE = ('"FileClient" will be', '"HardDiskBackend" is the alias', "since its requires_grad=False")
 
 
 def quieten(logger: logging.Logger) -> None:
-    console = logger.handlers[0]
-    console.addFilter(lambda record: not str(record.msg).startswith((*DUMPS, *NOISE)))
+    def is_shown(record: logging.LogRecord) -> bool:
+        message = str(record.msg)
+        return not message.startswith(DUMPS) and not any(noise in message for noise in NOISE)
+
+    logger.handlers[0].addFilter(is_shown)
 
 
 class ProgressBarHook(Hook):

@@ -33,7 +33,7 @@ def plot_curves(
             metric_axes.plot(*zip(*points, strict=True), "o-", label=name.rpartition("/")[2])
     for axes, title in ((loss_axes, "Loss"), (metric_axes, "Validation")):
         axes.set(title=title, xlabel="iteration", xlim=(0, 1.02 * max(1, last_iter)))
-        axes.set_ylim(bottom=0)
+        axes.set_ylim(0, 1.06 * axes.get_ylim()[1])
         axes.grid(alpha=0.3)
         if axes.lines:
             axes.legend()
