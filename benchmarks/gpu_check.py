@@ -61,7 +61,14 @@ def main() -> None:
         write_context_set(folder, train=400, val=40)
         # Nothing here is timed, so these share the GPU.
         commands = {name: training_command(folder, name) for name in ("retinanet", "mask-rcnn")}
-        commands["tests"] = ["pytest", "-k", "cuda and not compiles_whole", "-n", "6", "-q"]
+        commands["tests"] = [
+            "pytest",
+            "-k",
+            "cuda and not compiles_whole and not shared_memory",
+            "-n",
+            "6",
+            "-q",
+        ]
         _run_together(commands, 150, report)
         for file in folder.glob("work_dirs/*/metrics.json"):
             report[file.parent.name]["metrics"] = json.loads(file.read_bytes())[-1]

@@ -1,4 +1,7 @@
-"""Training steps on two 800x1344 images on a GPU: our settings against MMDetection's FPN recipe."""
+"""Training steps on two 800x1344 images on a GPU: our settings against MMDetection's FPN recipe.
+
+The FPN runs also need our stand-in for mmcv's ops, which pools RoIs in float32.
+"""
 
 import torch
 
@@ -11,7 +14,7 @@ from .recording import measure, save
 
 # Without a GPU this is a rehearsal, on small images and without compiling.
 ON_GPU = torch.cuda.is_available()
-SIZE, BATCH = (800, 1344) if ON_GPU else (64, 96), 2
+SIZE, BATCH = (800, 1333) if ON_GPU else (64, 96), 2
 # The neck, then --amp, --compile and --channels-last.
 SETTINGS: dict[str, tuple[str, str | bool, bool, bool]] = {
     "fpn as shipped": ("fpn", False, False, False),

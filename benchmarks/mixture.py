@@ -26,6 +26,8 @@ def dense(q: Tensor, k: Tensor, v: Tensor, mix: Tensor) -> Tensor:
     """The formula as a careful user writes it: q is scaled first, and v is met once."""
     q, k = _heads(q, mix.shape[1]), _heads(k, mix.shape[1])
     weights = ((q * q.shape[-1] ** -0.5) @ k.mT).softmax(-1)
+    if q.is_cuda:  # cuBLAS is not made for a product with one row and a billion columns
+        return (weights * mix[:, :, None, None]).sum(1) @ v
     return (mix[:, None] @ weights.flatten(2)).view_as(weights[:, 0]) @ v
 
 

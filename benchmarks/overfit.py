@@ -2,7 +2,6 @@
 
 import json
 import sys
-import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -43,11 +42,10 @@ def main(root: Path) -> None:
         for key, value in {**where, "indices": IMAGES, "filter_cfg": None}.items():
             options[f"{split}_dataloader.dataset.{key}"] = value
     with TemporaryDirectory() as scratch:
-        start = time.monotonic()
         training_runner(load_config("deformable-detr_r50_50e_coco", options, scratch)).train()
         figures = json.loads((Path(scratch) / "metrics.json").read_bytes())[-1]
     aps = {name: figures[f"coco/bbox_{name}"] for name in ("mAP", "mAP_50")}
-    save("overfit", {"data": root.name, "seconds": round(time.monotonic() - start), **aps})
+    save("overfit", {"data": root.name, **aps})
 
 
 if __name__ == "__main__":

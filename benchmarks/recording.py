@@ -36,4 +36,3 @@ def save(name: str, results: dict[str, Any]) -> None:
     RESULTS.mkdir(parents=True, exist_ok=True)
     file = RESULTS / f"{name}{'_cuda' if machine['gpu'] else ''}.json"
     file.write_text(json.dumps({"machine": machine, **results}, indent=1) + "\n")
-    print(f"Saved {file}", flush=True)

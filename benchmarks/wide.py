@@ -73,9 +73,9 @@ def _ops() -> Iterator[Case]:
     ]:
         keys_shape = batch, -(-height // stride), -(-width // stride), 64
         name = f"local {batch} x {height}x{width}, stride {stride}, {parts} parts"
-        shapes = [(batch, height, width, 64), keys_shape, keys_shape]
+        maps = [(batch, height, width, 64), keys_shape, keys_shape]
         yield from _against_reference(
-            name, partial(local_attention, stride=stride), *shapes, (batch, parts)
+            name, partial(local_attention, stride=stride), *maps, (batch, parts)
         )
     for batch, queries, levels in [
         (1, 5, [(2, 3)]),
@@ -105,7 +105,7 @@ def _detectors() -> Iterator[Case]:
         yield f"FPT against FPN/{name.format('fpt')}, {batch} x {size[0]}x{size[1]}", fpt, fpn
     usual = "retinanet_r50_fpt_1x_coco", (427, 619), 2
     yield "settings/--channels-last", step(*usual, channels_last=True), step(*usual)
-    amp = {"optim_wrapper.type": "AmpOptimWrapper", "optim_wrapper.dtype": "bfloat16"}
+    amp: Any = {"optim_wrapper.type": "AmpOptimWrapper", "optim_wrapper.dtype": "bfloat16"}
     yield "settings/--amp-dtype bf16", step(*usual, **amp), step(*usual)
 
 

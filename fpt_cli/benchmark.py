@@ -13,9 +13,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--size",
         type=int,
         nargs=2,
-        default=(800, 1344),
+        default=(800, 1333),
         metavar=("HEIGHT", "WIDTH"),
-        help="of each image (default: 800 1344)",
+        help="of each image before padding (default: 800 1333)",
     )
     parser.add_argument("--batch-size", type=int, default=1)
     parser.add_argument("--repeats", type=int, default=3, help="timed calls, after a first one")

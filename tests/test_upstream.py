@@ -72,7 +72,7 @@ def test_compiled_mmcv_is_left_alone(tmp_path):
         f"import mmcv; mmcv.__path__.append({str(tmp_path)!r}); import fpt_mmdet, mmcv._ext;"
         "from mmcv.ops import multi_scale_deform_attn as m, roi_align;"
         "print(mmcv._ext.__file__, roi_align.__self__.__name__,"
-        " m.MultiScaleDeformableAttnFunction.__name__)"
+        " m.MultiScaleDeformableAttnFunction.compiled.__name__)"
     )
     printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     expected = [str(tmp_path / "_ext.py"), "RoIAlignFunction", "MultiScaleDeformableAttnFunction"]

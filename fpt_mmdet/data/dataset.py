@@ -37,7 +37,8 @@ class CheckedCocoDataset(CocoDataset):
             self._metainfo["palette"] = None  # the visualizer then picks colours
         labels = {name: label for label, name in enumerate(classes)}
         # CocoDataset's filter reads these two.
-        self.cat_ids, self.cat_img_map = list(labels.values()), defaultdict(list)
+        self.cat_ids = list(labels.values())
+        self.cat_img_map: dict[int, list[Any]] = defaultdict(list)
         self._notes = Counter(annotations.notes)
         return [self._data_info(image, labels) for image in annotations.images]
 

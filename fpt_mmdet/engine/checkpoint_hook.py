@@ -68,7 +68,7 @@ class CarefulCheckpointHook(CheckpointHook):
         if self._removals is not None:  # saving the best also saves the latest again
             yield self._removals
             return
-        self._removals = removals = []
+        self._removals = removals = list[str]()
         self.file_backend.remove = removals.append
         try:
             yield removals

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import matplotlib
 import numpy as np
+from matplotlib.colors import to_hex
 from mmcv.transforms import LoadImageFromFile
 from PIL import Image, ImageDraw, ImageFont
 from pycocotools import mask as rle
@@ -14,7 +15,7 @@ from ..data.objects import encode_mask
 from ..data.records import ImageRecord
 
 FONT = Path(matplotlib.get_data_path()) / "fonts/ttf/DejaVuSans.ttf"
-COLOURS = [tuple(round(255 * c) for c in colour) for colour in matplotlib.color_sequences["tab10"]]
+COLOURS = [to_hex(colour) for colour in matplotlib.color_sequences["tab10"]]
 TILE_SIDE = 448
 CAPTION_HEIGHT, GAP = 22, 6
 MOST_LABELS = 25  # more would hide the picture

@@ -63,7 +63,7 @@ def _detections(predictions: Sequence[Record], kind: str) -> Any:
             for number, found in enumerate(predictions, 1)
             for label, score, mask in zip(
                 found["labels"].tolist(),
-                found.get("mask_scores", found["scores"]).tolist(),
+                found["mask_scores" if "mask_scores" in found else "scores"].tolist(),
                 found["masks"],
                 strict=True,
             )

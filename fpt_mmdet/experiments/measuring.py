@@ -72,8 +72,9 @@ def _measure_here(prepare: Callable[..., Work], arguments: Any, repeats: int) ->
 
 
 def in_own_process(function: Callable[..., Value], *arguments: Any) -> Value:
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["fpt_mmdet", "torch._dynamo"])
+    # A server that has imported MMEngine has asked for CUDA, which its children then cannot use.
+    context = multiprocessing.get_context("spawn" if torch.cuda.is_available() else "forkserver")
+    multiprocessing.set_forkserver_preload(["fpt_mmdet", "torch._dynamo"])
     try:
         with ProcessPoolExecutor(1, context) as pool:
             return pool.submit(function, *arguments).result()

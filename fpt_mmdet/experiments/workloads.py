@@ -36,6 +36,8 @@ def build_untrained(cfg: ConfigDict) -> nn.Module:
     for _, node in walk(cfg.model):
         if any(init.get("type") == "Pretrained" for _, init in walk(node.get("init_cfg"))):
             node["init_cfg"] = None
+        if "score_thr" in node:  # or else the number of detections would be left to chance
+            node["score_thr"] = 0.0
     model = revert_sync_batchnorm(MODELS.build(cfg.model))
     model.init_weights()
     return model

@@ -118,8 +118,21 @@ class DropBlock(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         if not self.training:
             return x
-        block_size = min(self.block_size, *x.shape[1:3])
-        block_size -= 1 - block_size % 2  # torchvision takes odd sizes only
-        # It counts the kept places in the input's type, which overflows fp16.
-        dropped = drop_block2d(to_nchw(widen(x)), 1 - self.keep_prob, block_size)
-        return to_nhwc(dropped).to(x.dtype)
+        gains = _drop_block_gains(to_nchw(x.detach()), 1 - self.keep_prob, self.block_size)
+        return (x * to_nhwc(gains)).to(x.dtype)
+
+
+# An operator, since compiling torchvision's function would fix the map's size.
+_NAME = "fpt_mmdet::drop_block_gains"
+_SCHEMA = "(Tensor like, float p, int block_size) -> Tensor"
+torch.library.define(_NAME, _SCHEMA, tags=[torch.Tag.nondeterministic_seeded])
+torch.library.register_fake(_NAME, lambda like, *_: like.new_empty(like.shape, dtype=torch.float32))
+_drop_block_gains = torch.ops.fpt_mmdet.drop_block_gains
+
+
+@torch.library.impl(_NAME, "default")
+def _draw_gains(like: Tensor, p: float, block_size: int) -> Tensor:
+    block_size = min(block_size, *like.shape[2:])
+    block_size -= 1 - block_size % 2  # torchvision takes odd sizes only
+    # It counts the kept places in its input's type, which overflows fp16.
+    return drop_block2d(like.new_ones(like.shape, dtype=torch.float32), p, block_size).contiguous()

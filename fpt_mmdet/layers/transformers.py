@@ -64,6 +64,7 @@ class MixtureTransformer(nn.Module):
                 scale=options.scale,
                 key_mask=source_mask,
                 edge=options.edge,
+                backend=None if options.backend == "sdpa" else options.backend,  # global only
             )
         return mixture_attention(
             q.flatten(1, 2),

@@ -56,7 +56,7 @@ class FPNCompatibleNeck(FPN):
     def top_down(self, laterals: Sequence[Tensor]) -> list[Tensor]:
         merged = [laterals[-1]]
         for lateral in reversed(laterals[:-1]):
-            size = {} if "scale_factor" in self.upsample_cfg else {"size": lateral.shape[2:]}
+            size: Any = {} if "scale_factor" in self.upsample_cfg else {"size": lateral.shape[2:]}
             merged.insert(0, lateral + F.interpolate(merged[0], **size, **self.upsample_cfg))
         return merged
 

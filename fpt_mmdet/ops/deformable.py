@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from ..errors import UsageError, check_choice
-from .kernels.registration import define_operator, wants_triton
+from .kernels.registration import define_operator
+from .kernels.triton_limits import MAX_WIDTH, wants_triton
 from .precision import no_autocast, result_dtype
 from .reference import dense_deformable, is_tiny
 
@@ -53,7 +54,7 @@ def deformable_attention(
             f" {list(value.shape)}, {list(locations.shape)} and {list(weights.shape)}."
         )
     dtype = result_dtype(value)
-    if backend is None and wants_triton(value, dtype):
+    if backend is None and wants_triton(value, dtype) and value.shape[3] <= MAX_WIDTH:
         backend = "triton"
     elif backend is None:
         backend = "reference" if is_tiny(weights.numel() * value.shape[1]) else "bags"

@@ -16,9 +16,9 @@ from .similarity import as_dot_product, split_parts
 LINEAR_MEMORY_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION]
 CHANNEL_ALIGNMENT = 8
 # Stored divided by this, a bias of up to a million fits in fp16.
-BIAS_GAIN = 16.0
+BIAS_GAIN = 16
 # Fits in fp16. The kernels square it in float32, which puts a masked key 1e9 below the others.
-MASK_ROOT = 2.0**15
+MASK_ROOT = 2**15
 
 
 def fused_attention(

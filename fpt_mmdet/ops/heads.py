@@ -21,11 +21,8 @@ def multi_head_attention(q: Tensor, k: Tensor, v: Tensor, key_mask: Tensor | Non
         key_mask: [B, Nk], True at real tokens. A query with no real key gives zeros.
     """
     batch, queries, heads, width = q.shape
-    if (
-        q.is_cpu
-        and not torch.compiler.is_compiling()
-        and queries * k.shape[1] >= MIN_SCORES_TO_TILE
-    ):
+    large = not torch.compiler.is_compiling() and queries * k.shape[1] >= MIN_SCORES_TO_TILE
+    if large if q.is_cpu else q.dtype == torch.float64:  # no fused GPU kernel takes float64
         q, k, v = (heads_to_batch(x) for x in (q, k, v))
         one_part = q.new_ones(batch * heads, 1)
         out = mixture_attention(q, k, v, one_part, key_mask=for_each_head(key_mask, heads))

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 from ..errors import check_choice, check_count
-from .kernels.registration import define_operator, wants_triton
+from .kernels.registration import define_operator
+from .kernels.triton_limits import triton_takes_local, wants_triton
 from .masking import zero_padding
 from .precision import no_autocast, result_dtype
 from .reference import dense_local, is_tiny
@@ -14,7 +15,6 @@ from .similarity import SharedKeys, check_operands, gain_and_key_bias
 
 EDGES = ("mask", "zeros")
 BACKENDS = ("reference", "tiled", "triton")
-MAX_TRITON_KEYS = 128  # for a tile of queries
 
 # q [B, H, W, D], k [B, tokens, D], bias [B, tokens, parts], v [B, tokens, Dv] and mix [B, parts],
 # with the tokens in the order that kernels/local_tiling.py describes.
@@ -79,7 +79,9 @@ def local_attention(
         shared = zero_padding(keys, real).to(dtype), zero_padding(values, real).to(dtype), real
     if backend is None:
         tile_keys = (window + 3) ** 2 + (0 if shared is None else shared[0].shape[1])
-        if wants_triton(q, dtype) and tile_keys <= MAX_TRITON_KEYS:
+        if wants_triton(q, dtype) and triton_takes_local(
+            tile_keys, q.shape[3] // mix.shape[1], v.shape[3]
+        ):
             backend = "triton"
         else:
             scores = (

@@ -11,7 +11,7 @@ HAS_ONEDNN = torch.backends.mkldnn.is_available() and hasattr(torch.ops.mkldnn, 
 
 def prefers_onednn(a: Tensor, columns: int) -> bool:
     """Whether oneDNN should multiply `a` by a matrix with this many columns."""
-    return (
+    return bool(
         HAS_ONEDNN
         and not torch.compiler.is_compiling()
         and torch.backends.mkldnn.enabled

@@ -7,14 +7,14 @@ from torch import Tensor
 
 from ..errors import check_choice
 from .fused import fused_mixture
-from .kernels.registration import define_operator, wants_triton
+from .kernels.registration import define_operator
+from .kernels.triton_limits import triton_takes_mixture, wants_triton
 from .masking import zero_padding
 from .precision import no_autocast, result_dtype
 from .reference import dense_mixture, is_tiny
 from .similarity import check_operands, gain_and_key_bias, split_parts
 
 BACKENDS = ("reference", "tiled", "sdpa", "triton")
-MAX_TRITON_WIDTH = 256
 
 # q [B, parts, Nq, d], k [B, parts, Nk, d], bias [B, parts, Nk], v [B, Nk, Dv] and mix [B, parts].
 # The logits are gain * q.k + bias.
@@ -77,7 +77,9 @@ def mixture_attention(
 
 
 def _fastest(q: Tensor, v: Tensor, mix: Tensor, dtype: torch.dtype) -> str:
-    if wants_triton(q, dtype) and max(q.shape[2], v.shape[2]) <= MAX_TRITON_WIDTH:
+    if wants_triton(q, dtype) and triton_takes_mixture(
+        mix.shape[1], q.shape[2] // mix.shape[1], v.shape[2]
+    ):
         return "triton"
     if q.is_cuda and dtype != torch.float64:
         return "sdpa"

@@ -31,9 +31,13 @@ def _call_in_float32(self: nn.Module, *args: Any, **options: Any) -> Any:
         return nn.Module.__call__(self, *_widened(args), **_widened(options))
 
 
+def _pool_in_float32(self: nn.Module, levels: Any, *args: Any, **options: Any) -> Any:
+    # Compiled mmcv's RoIAlign reads any memory layout as if it were the default one.
+    return _call_in_float32(self, [level.contiguous() for level in levels], *args, **options)
+
+
 def install() -> None:
     for head in (BaseDenseHead, BBoxHead, FCNMaskHead):
         head.__call__ = _call_and_widen
-    for part in (BaseRoIExtractor, DETRHead):  # these work on coordinates
-        part.__call__ = _call_in_float32
+    BaseRoIExtractor.__call__, DETRHead.__call__ = _pool_in_float32, _call_in_float32
     amp_optimizer_wrapper.is_cuda_available = lambda: True  # only its assertion asks

@@ -83,4 +83,4 @@ def test_the_scorers_agree_on_random_data_with_other_limits(tmp_path, seed):
 
 
 def test_proposals_are_scored_as_in_mmdetection(tmp_path):
-    assert score(read(tmp_path), true_predictions(), metric="proposal_fast")["AR@1000"] == 1
+    assert score(read(tmp_path), true_predictions(), metric="proposal")["AR@1000"] == 1

@@ -1,7 +1,6 @@
 import pytest
 import torch
 from models import pyramid, randomise_zeros
-from torch._dynamo.testing import CompileCounterWithBackend
 
 from fpt_mmdet import image_sizes
 from fpt_mmdet.necks import FPT, FPTEncoder
@@ -11,7 +10,7 @@ SMALL = {"num_layers": 1, "num_heads": 2, "feedforward_channels": 24, "dropout":
 PAPER = {"pyramid": "lateral", "channels": None, "fusion": "concat", "norm": "BN"}
 NECKS = {
     "fpt": (FPT, {"channels": 8}),
-    "fpt-paper": (FPT, {**PAPER, "st": {"attention": "global"}, "drop_block": {"keep_prob": 1}}),
+    "fpt-paper": (FPT, {**PAPER, "st": {"attention": "global"}, "drop_block": {}}),
     "fpt pooled": (FPT, {"channels": 8, "gt": {"attention": "pooled"}, "with_cp": True}),
     "global": (FPTEncoder, {**SMALL, "attention": "global", "position": "learned"}),
     "window": (FPTEncoder, {**SMALL, "attention": "window", "position": "conditional"}),
@@ -37,12 +36,13 @@ def test_a_neck_compiles_whole_and_once(device, name):
     torch.compiler.reset()
     kind, options = NECKS[name]
     neck = randomise_zeros(kind(CHANNELS, 16, 3, **options)).to(device)
-    counter = CompileCounterWithBackend("inductor" if device == "cuda" else "aot_eager")
-    compiled = torch.compile(neck, backend=counter, fullgraph=True, dynamic=True)
-    for size in SIZES:
-        actual = step(compiled, size, device)
+    backend = "inductor" if device == "cuda" else "aot_eager"
+    compiled = torch.compile(neck, backend=backend, fullgraph=True, dynamic=True)
+    step(compiled, SIZES[0], device)
+    with torch.compiler.set_stance("fail_on_recompile"):
+        for size in SIZES[1:]:
+            actual = step(compiled, size, device)
     torch.testing.assert_close(actual, step(neck, size, device), rtol=1e-3, atol=1e-3)
-    assert counter.frame_count == 1
 
 
 @pytest.mark.parametrize("name", NECKS)

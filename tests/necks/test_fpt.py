@@ -6,6 +6,7 @@ from mmdet.registry import MODELS
 from models import assert_ignores_padding, pyramid, randomise_zeros
 
 from fpt_mmdet.errors import UsageError
+from fpt_mmdet.layers.basic import DropBlock
 from fpt_mmdet.layers.options import GroundingOptions
 from fpt_mmdet.layers.transformers import MixtureTransformer, RenderingTransformer
 from fpt_mmdet.necks import FPT, FPTEncoder, PyramidTransformer
@@ -182,3 +183,16 @@ def test_levels_of_one_size_need_their_strides():
 def test_bad_options_are_refused_at_construction(options, message):
     with pytest.raises(UsageError, match=message):
         FPT(CHANNELS, 16, 5, **options)
+
+
+def test_drop_block_zeroes_squares_and_keeps_the_mean():
+    x = torch.ones(2, 40, 50, 8, dtype=torch.float16)
+    drop = DropBlock(block_size=5, keep_prob=0.9)
+    out = drop(x).float()
+    dropped = (out == 0).movedim(3, 1).float()
+    centres = -F.max_pool2d(-dropped, 5, 1)
+    assert torch.equal(F.max_pool2d(F.pad(centres, (4,) * 4), 5, 1), dropped)
+    assert dropped.mean() == pytest.approx(0.1, abs=0.03) and out.mean() == pytest.approx(
+        1, abs=1e-2
+    )
+    assert drop.eval()(x) is x

@@ -9,7 +9,6 @@ from mmcv.ops import multi_scale_deform_attn as mmcv_module
 
 from fpt_mmdet.errors import UsageError
 from fpt_mmdet.ops import deformable_attention
-from fpt_mmdet.upstream.mmcv_ops import has_compiled_ops
 
 MMCV_PYTORCH = mmcv_module.multi_scale_deformable_attn_pytorch.__wrapped__
 
@@ -67,13 +66,14 @@ def test_shapes_that_disagree_are_refused():
         ours([(3, 5)], *operands([(3, 4)]))
 
 
-@pytest.mark.skipif(has_compiled_ops(), reason="compiled mmcv keeps its own GPU kernel")
 def test_mmcvs_gpu_entry_point_is_served():
     shapes = [(5, 3), (2, 2)]
 
     def served(value, locations, weights):
         function, sizes = mmcv_module.MultiScaleDeformableAttnFunction, torch.tensor(shapes)
-        return function.apply(value, sizes, torch.tensor([0, 15]), locations, weights, 64)
+        return function.apply(
+            value.bfloat16(), sizes, torch.tensor([0, 15]), locations, weights, 64
+        )
 
     assert_same_function(served, partial(theirs, shapes), operands(shapes), torch.bfloat16)
 

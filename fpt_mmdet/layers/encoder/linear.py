@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from ...errors import check_choice, check_count
 from ...ops import zero_padding
+from ...ops.heads import batch_to_heads, for_each_head, heads_to_batch
 from ...ops.precision import no_autocast, widen
 from .attention import ProjectedAttention
 from .layout import TokenLayout
@@ -35,14 +36,15 @@ class LinearAttention(ProjectedAttention):
             self.register_buffer("directions", _orthogonal_normals(features, channels // num_heads))
 
     def attend(self, q: Tensor, k: Tensor, v: Tensor, layout: TokenLayout) -> Tensor:
-        real = None if layout.mask is None else layout.mask[..., None]
+        heads, dtype = self.num_heads, v.dtype
+        q, k, v = (widen(heads_to_batch(x)) for x in (q, k, v))
+        real = for_each_head(layout.mask, heads)
         with no_autocast(q):  # sums over all tokens overflow half precision
-            q_features, k_features = self._features(widen(q), widen(k), real)
-            k_features = zero_padding(k_features, real)
-            summary = torch.einsum("bnhf,bnhd->bhfd", k_features, widen(v))
-            total = (q_features * k_features.sum(1, keepdim=True)).sum(-1, keepdim=True)
-            out = torch.einsum("bnhf,bhfd->bnhd", q_features, summary)
-            return (out / total.clamp(min=1e-12)).to(v.dtype)
+            q, k = self._features(q, k, real)
+            k = zero_padding(k, real)
+            total = q @ k.sum(1)[..., None]
+            out = q @ (k.mT @ v) / total.clamp(min=1e-12)
+        return batch_to_heads(out.to(dtype), heads)
 
     def _features(self, q: Tensor, k: Tensor, real: Tensor | None) -> tuple[Tensor, Tensor]:
         if self.feature_map == "elu":

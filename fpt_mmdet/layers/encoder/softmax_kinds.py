@@ -1,6 +1,7 @@
 """The attention kinds that differ only in which keys a token's softmax runs over."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import torch
 import torch.nn.functional as F
@@ -86,7 +87,7 @@ class WindowAttention(ProjectedAttention):
         for level, zoom in zip(maps, zooms, strict=True):
             side, before = self.size * zoom, self.offset * zoom
             below, right = rows * side - level.shape[0], columns * side - level.shape[1]
-            level = F.pad(level, (before, right - before, before, below - before), value=empty)
+            level = F.pad(level - empty, (before, right - before, before, below - before)) + empty
             windows.append(
                 level.view(rows, side, columns, side).transpose(1, 2).reshape(-1, side**2)
             )
@@ -110,7 +111,7 @@ class SparseAttention(ProjectedAttention):
 
     def attend(self, q: Tensor, k: Tensor, v: Tensor, layout: TokenLayout) -> Tensor:
         heads = self.num_heads
-        pooled_k, pooled_v, real = _reduce(k, v, layout, lambda *x: masked_grid_pool(*x, self.grid))
+        pooled_k, pooled_v, real = _reduce(k, v, layout, partial(masked_grid_pool, cells=self.grid))
         shared = heads_to_batch(pooled_k), heads_to_batch(pooled_v), for_each_head(real, heads)
         one_part = q.new_ones(len(q) * heads, 1)
         outs = []

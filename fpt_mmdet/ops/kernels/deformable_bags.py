@@ -61,7 +61,7 @@ def backward(
         return torch.arange(*limits, dtype=index.dtype, device=index.device)
 
     # The table's gradient is the same kind of sum, once the points are grouped by their row.
-    bag = count(len(d_out))[:, None].expand_as(points.index).flatten()
+    bag = count(len(d_out))[:, None].repeat(1, points.index.shape[1]).flatten()
     sorted_rows, order = index.sort()
     starts = torch.searchsorted(sorted_rows, count(table.rows)).to(index.dtype)
     sorted_bags, d_rows = bag.index_select(0, order), torch.zeros_like(rows)

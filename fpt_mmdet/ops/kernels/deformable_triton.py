@@ -10,8 +10,8 @@ from torch import Tensor
 
 from .deformable_table import Table, table_of
 from .triton_launch import add_rows, launch, load_rows, require, store_rows
+from .triton_limits import MAX_WIDTH, block
 
-MAX_WIDTH = 1024
 VALUES_IN_A_PROGRAM = 1024
 
 
@@ -78,7 +78,7 @@ def _run(
 ) -> None:
     (batch, queries, heads, levels, points), width = weights.shape, value.shape[3]
     require(value, width <= MAX_WIDTH, f"heads of up to {MAX_WIDTH} channels")
-    padded = triton.next_power_of_2(width)
+    padded = block(width, 1)
     bags = VALUES_IN_A_PROGRAM // padded
     tensors = (
         table.fill(value),

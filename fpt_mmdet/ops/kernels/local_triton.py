@@ -8,10 +8,10 @@ import triton.language as tl
 from torch import Tensor
 
 from .local_tiling import Tiling, tiling_of
-from .triton_launch import add_rows, block, dot, launch, load_rows, require, store_rows
+from .triton_launch import add_rows, dot, launch, load_rows, require, store_rows
+from .triton_limits import MAX_TILE_KEYS, MAX_WIDTH, block, triton_takes_local
 
 QUERIES = 16
-MAX_KEYS, MAX_WIDTH = 128, 256
 
 
 @triton.jit
@@ -63,8 +63,8 @@ def _tiles(
 def _run(tiling: Tiling, inputs: list[Tensor], results: list[Any], gain: float) -> None:
     q, v = inputs[0], inputs[3]
     (tiles, parts, queries, width), keys, values = q.shape, tiling.index.shape[1], v.shape[2]
-    fits = keys <= MAX_KEYS and max(width, values) <= MAX_WIDTH
-    require(q, fits, f"up to {MAX_KEYS} keys around a tile and widths of up to {MAX_WIDTH}")
+    fits = triton_takes_local(keys, width, values)
+    require(q, fits, f"up to {MAX_TILE_KEYS} keys around a tile and widths of up to {MAX_WIDTH}")
     counts = {
         "PARTS": parts,
         "WIDTH": width,

@@ -27,7 +27,7 @@ class _Image:
     """One image's operands, without its masked keys."""
 
     def __init__(self, q: Tensor, k: Tensor, bias: Tensor, v: Tensor, gain: float) -> None:
-        real = bias[0] > MASKED_LOGIT
+        real = bias[0] != MASKED_LOGIT
         # If all are masked, they stay: their values are zeros.
         self.keys = real.nonzero()[:, 0] if real.any() and not real.all() else slice(None)
         self.q, self.v = widen(q), widen(v[self.keys])

@@ -10,9 +10,8 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from .triton_launch import block, dot, launch, load_rows, require, store_rows
-
-MAX_PADDED_WIDTH, MAX_VALUE_WIDTH = 512, 256
+from .triton_launch import dot, launch, load_rows, require, store_rows
+from .triton_limits import MAX_WIDTH, block, triton_takes_mixture
 
 
 @triton.jit
@@ -147,9 +146,9 @@ def _key_blocks(
 
 def _constants(q: Tensor, v: Tensor, backward: bool) -> dict[str, Any]:
     parts, width, values = q.shape[1], q.shape[3], v.shape[2]
-    sizes = {"P": triton.next_power_of_2(parts), "D": block(width), "DV": block(values)}
-    fits = sizes["P"] * sizes["D"] <= MAX_PADDED_WIDTH and values <= MAX_VALUE_WIDTH
-    require(q, fits, f"widths of up to {MAX_VALUE_WIDTH} in up to 32 parts")
+    sizes = {"P": block(parts, 1), "D": block(width), "DV": block(values)}
+    fits = triton_takes_mixture(parts, width, values)
+    require(q, fits, f"widths of up to {MAX_WIDTH} in up to 32 parts")
     # Blocks whose operands fit in an A100's shared memory, and whose logits fit in registers.
     row_bytes = (sizes["P"] * sizes["D"] + sizes["DV"]) * q.element_size() * (1 + backward)
     side = 64 if row_bytes <= 1024 else 32 if row_bytes <= 2048 else 16

@@ -1,6 +1,5 @@
 """Make a kernel an operator of torch's, which autograd, `torch.compile` and FLOP counts know."""
 
-import os
 from collections.abc import Callable, Sequence
 from importlib import import_module
 from importlib.util import find_spec
@@ -14,13 +13,8 @@ from ...errors import UsageError
 from ..precision import no_autocast
 
 # Finite, so that a query with no real key averages zero values instead of giving NaN.
-MASKED_LOGIT = -1e30
-# The Triton kernels have not run on a GPU yet, so they are not the default there.
-TRY_TRITON = os.environ.get("FPT_TRITON") == "1" and find_spec("triton") is not None
-
-
-def wants_triton(x: Tensor, dtype: torch.dtype) -> bool:
-    return TRY_TRITON and x.is_cuda and dtype != torch.float64
+# An integer, since torch.compile traces a float as an input, and fails on that under `with_cp`.
+MASKED_LOGIT = -(2**60)
 
 
 def _kernel(name: str, backend: str) -> Any:

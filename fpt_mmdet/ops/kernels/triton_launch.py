@@ -19,11 +19,6 @@ def launch(kernel: Any, grid: tuple[int, ...], *arguments: Any, **constants: Any
         kernel[grid](*arguments, **constants)
 
 
-def block(size: int) -> int:
-    """The smallest side that holds `size` and that `tl.dot` takes."""
-    return max(16, triton.next_power_of_2(size))
-
-
 def require(x: Tensor, fits: bool, limit: str) -> None:
     if x.dtype == torch.float64 or not fits:
         raise UsageError(f"The backend 'triton' takes at most float32, and {limit}. Use another.")
