@@ -19,11 +19,13 @@ def detector(name: str, neck: str, step: bool) -> Work:
 
 def main() -> None:
     results, on_gpu = {}, torch.cuda.is_available()
-    # The repeats of each neck. On a CPU the paper's step takes a minute, and needs no warm-up.
-    necks = {"fpn": 5, "fpt": 5} if on_gpu else {"fpn": 3, "fpt": 3, "fpt-encoder": 1}
+    necks = ("fpn", "fpt") if on_gpu else ("fpn", "fpt", "fpt-encoder")
+    # On a CPU the paper's step takes a minute, beside which a warm-up is nothing.
+    calls = {"fpt-encoder": {"repeats": 1}, "fpt-paper": {"repeats": 1, "warm_ups": 0}}
     cases = list(product(("retinanet", "mask-rcnn"), ("prediction", "training step"), necks))
     for name, mode, neck in cases + [("mask-rcnn", "training step", "fpt-paper")] * (not on_gpu):
-        result = measure(detector, name, neck, mode != "prediction", repeats=necks.get(neck, 0))
+        counts = calls.get(neck, {"repeats": 3, "warm_ups": 2})
+        result = measure(detector, name, neck, mode != "prediction", **counts)
         results[f"{name}/{mode}/{neck}"] = result
         save("detectors", {"results": results})
 

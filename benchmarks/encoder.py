@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from fpt_mmdet.experiments.measuring import Work, forward_or_step
 from fpt_mmdet.necks import FPTEncoder
 
-from .recording import measure, save
+from .recording import measure, save, with_memory_kept
 
 BACKBONE = {8: 512, 16: 1024, 32: 2048}  # ResNet-50's channels, by stride
 LINEAR_KINDS = ("window", "sparse", "linear", "deformable")
@@ -48,12 +48,17 @@ def training_step(kind: str, height: int, width: int) -> Work:
 
 
 def main() -> None:
-    cases = [
-        (kind, 800, 800) for kind in ("global", "nn.TransformerEncoder", "nn.MultiheadAttention")
-    ]
-    cases += [(kind, 800, 1344) for kind in ("global", "downsampled")]
+    results = {
+        f"{kind}/800x800": measure(training_step, kind, 800, 800, repeats=2)
+        for kind in ("global", "nn.TransformerEncoder", "nn.MultiheadAttention")
+    }
+    cases = [(kind, 800, 1344) for kind in ("global", "downsampled")]
     cases += [(kind, 800 * zoom, 1344 * zoom) for kind in LINEAR_KINDS for zoom in (1, 2)]
-    results = {"{}/{}x{}".format(*case): measure(training_step, *case, repeats=2) for case in cases}
+    for case in cases:
+        counts = {"repeats": 1} if case[0] == "global" else {"repeats": 3, "warm_ups": 2}
+        results["{}/{}x{}".format(*case)] = measure(
+            with_memory_kept, training_step, *case, **counts
+        )
     save("encoder", {"results": results})
 
 

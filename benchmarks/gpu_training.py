@@ -41,7 +41,7 @@ def training_step(setting: str) -> Work:
 def main() -> None:
     results = {}
     for setting in SETTINGS:
-        result = measure(training_step, setting, repeats=9 * ON_GPU)
+        result = measure(training_step, setting, repeats=9 if ON_GPU else 1, warm_ups=3 * ON_GPU)
         results[setting] = {**result, "images_a_second": round(BATCH / result["seconds"], 2)}
         save("gpu_training", {"results": results})
 

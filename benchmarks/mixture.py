@@ -13,7 +13,7 @@ from fpt_mmdet.experiments.workloads import neck_work
 from fpt_mmdet.ops import mixture_attention
 from fpt_mmdet.ops.matmul import product
 
-from .recording import measure, save, without_onednn
+from .recording import measure, save, with_memory_kept, without_onednn
 
 QUERIES, KEYS, CHANNELS, PARTS = 16384, 4096, 256, (2, 4)
 
@@ -77,6 +77,8 @@ def main() -> None:
                 )
             plain = measure(without_onednn, attention, "ours", parts, step, repeats=2)
             results[f"{mode}/ours without oneDNN/{parts}"] = plain
+            kept = measure(with_memory_kept, attention, "dense", parts, step, repeats=2, warm_ups=2)
+            results[f"{mode}/dense, with freed memory kept/{parts}"] = kept
     results["neck/ours"] = measure(paper_neck, None, repeats=1)
     results["neck/dense"] = measure(paper_neck, "reference", repeats=1)
     save("mixture", {"results": results})

@@ -1,4 +1,7 @@
-"""Deformable DETR, whole, on the first few training images of a data folder, and scored on them."""
+"""Deformable DETR, whole, trained on a few images of a data folder and scored on them.
+
+They are those whose smallest object is largest, since the images are shrunk to suit a CPU.
+"""
 
 import json
 import sys
@@ -11,11 +14,13 @@ from fpt_mmdet.engine.runs import load_config, training_runner
 
 from .recording import save
 
-IMAGES, EPOCHS, SIZE = 5, 80, (224, 224)
+IMAGES, EPOCHS, SIZE = 5, 50, (224, 224)
 
 
 def main(root: Path) -> None:
     source = training_splits(root, [])[0].source
+    smallest = [min((item.area for item in image.objects), default=0) for image in source.images]
+    chosen = sorted(range(len(smallest)), key=smallest.__getitem__)[-IMAGES:]
     load, resize = (
         {"type": "LoadImageFromFile"},
         {"type": "Resize", "scale": SIZE, "keep_ratio": True},
@@ -39,7 +44,7 @@ def main(root: Path) -> None:
     }
     where = {"ann_file": str(source.file), "data_prefix.img": str(image_dir_of(source))}
     for split in ("train", "val"):
-        for key, value in {**where, "indices": IMAGES, "filter_cfg": None}.items():
+        for key, value in {**where, "indices": chosen, "filter_cfg": None}.items():
             options[f"{split}_dataloader.dataset.{key}"] = value
     with TemporaryDirectory() as scratch:
         training_runner(load_config("deformable-detr_r50_50e_coco", options, scratch)).train()

@@ -73,7 +73,9 @@ def main() -> None:
             write_split(root, "train", images, annotations)
             write_split(root, "val", 10, 70)
             for method in ("ours", "CocoDataset"):
-                results[f"{images}/{method}"] = measure(reading, method, root, repeats=0)
+                results[f"{images}/{method}"] = measure(
+                    reading, method, root, repeats=1, warm_ups=0
+                )
     save("reading", {"results": results})
 
 

@@ -62,7 +62,9 @@ def main() -> None:
     with TemporaryDirectory() as scratch:
         root, methods = Path(scratch), ("ours", "CocoMetric")
         write_split(root, "val", IMAGES, ANNOTATIONS)
-        results = {method: measure(scoring, method, root, repeats=0) for method in methods}
+        results = {
+            method: measure(scoring, method, root, repeats=1, warm_ups=0) for method in methods
+        }
         ours, theirs = (json.loads((root / f"{m}.figures").read_bytes()) for m in methods)
     # Theirs has three decimals, and ours four.
     assert ours.keys() == theirs.keys() and all(

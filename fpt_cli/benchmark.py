@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="of each image before padding (default: 800 1333)",
     )
     parser.add_argument("--batch-size", type=int, default=1)
-    parser.add_argument("--repeats", type=int, default=3, help="timed calls, after a first one")
+    parser.add_argument("--repeats", type=int, default=3, help="timed calls, after two to warm up")
     parser.add_argument("--out", type=Path, metavar="FILE.json", help="also save the figures")
     add_speed_arguments(parser)
 

@@ -24,8 +24,6 @@ def main(argv: Sequence[str] | None = None) -> None:
         summary = module.__doc__
         module.add_arguments(commands.add_parser(name, help=summary, description=summary))
     args = parser.parse_args(argv)
-    # torch then asks for huge pages, without which a CPU spends much of a step on page faults.
-    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     try:
         COMMANDS[args.command].run(args)
     except KeyboardInterrupt:

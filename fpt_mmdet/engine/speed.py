@@ -1,5 +1,8 @@
 """Mixed precision, compiling and memory layout: the settings that change speed alone."""
 
+import ctypes
+import os
+import platform
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,6 +13,7 @@ from torch import nn
 
 from ..errors import UsageError, check_choice
 
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from malloc.h
 DTYPES = {"fp16": "float16", "bf16": "bfloat16"}
 
 
@@ -29,8 +33,22 @@ def use_speed_settings(cfg: Config, amp: str | bool, compiled: bool, channels_la
         cfg.channels_last = True
 
 
+def keep_freed_memory() -> None:
+    """Have glibc use a large tensor's memory again, as torch does on a GPU.
+
+    By default it unmaps each one, and a step then spends a third of its time on page faults.
+    """
+    tuned = any(name.startswith("MALLOC_") for name in os.environ)
+    if platform.libc_ver()[0] == "glibc" and not tuned:
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_MMAP_MAX, 0)
+        libc.mallopt(M_TRIM_THRESHOLD, -1)
+
+
 def speed_up(model: nn.Module, cfg: Mapping[str, Any]) -> None:
     """Apply the config's `channels_last` and `compile_modules`. Parameter names do not change."""
+    if get_device() == "cpu":
+        keep_freed_memory()
     if cfg.get("channels_last"):
         model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     parts = dict(getattr(model, "module", model).named_children())

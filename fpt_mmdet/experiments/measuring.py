@@ -52,7 +52,9 @@ def _megabytes(*, peak: bool = False) -> float:
     )
 
 
-def _measure_here(prepare: Callable[..., Work], arguments: Any, repeats: int) -> Result:
+def _measure_here(
+    prepare: Callable[..., Work], arguments: Any, repeats: int, warm_ups: int
+) -> Result:
     torch.manual_seed(0)
     empty = _megabytes()
     work = prepare(*arguments)
@@ -61,10 +63,10 @@ def _measure_here(prepare: Callable[..., Work], arguments: Any, repeats: int) ->
     else:
         Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     ready = _megabytes()
-    first, *others = (seconds(work) for _ in range(1 + repeats))
+    times = [seconds(work) for _ in range(warm_ups + repeats)][warm_ups:]
     peak = _megabytes(peak=True)
     return {
-        "seconds": round(statistics.median(others or [first]), 5),
+        "seconds": round(statistics.median(times), 5),
         "extra_mb": round(peak - ready, 1),
         "total_mb": round(peak - empty, 1),
         "process_mb": round(peak),
@@ -82,13 +84,15 @@ def in_own_process(function: Callable[..., Value], *arguments: Any) -> Value:
         raise UsageError("The measurement was killed, most likely for lack of memory.") from None
 
 
-def measure(prepare: Callable[..., Work], *arguments: Any, repeats: int = 3) -> Result:
-    """The median time of `prepare(*arguments)()` after a first call, and the peak memory.
+def measure(
+    prepare: Callable[..., Work], *arguments: Any, repeats: int = 3, warm_ups: int = 2
+) -> Result:
+    """The median time of `prepare(*arguments)()` after the warm-ups, and the peak memory.
 
-    With no repeats, the first call is timed. `extra_mb` leaves out what `prepare` made, `total_mb`
-    includes it, and `process_mb` includes the libraries too.
+    `extra_mb` leaves out what `prepare` made, `total_mb` includes it, and `process_mb` includes the
+    libraries too.
     """
-    return in_own_process(_measure_here, prepare, arguments, repeats)
+    return in_own_process(_measure_here, prepare, arguments, repeats, warm_ups)
 
 
 def forward_or_step(

@@ -31,7 +31,7 @@ OBJECTS = 8  # about COCO's mean
 def build_untrained(cfg: ConfigDict) -> nn.Module:
     """The config's detector with random weights, so that nothing is downloaded."""
     import_modules_from_strings(**cfg.get("custom_imports") or {"imports": []})
-    MMLogger.get_instance("untrained", log_level="ERROR")
+    MMLogger.get_current_instance().setLevel("ERROR")
     init_default_scope("mmdet")
     for _, node in walk(cfg.model):
         if any(init.get("type") == "Pretrained" for _, init in walk(node.get("init_cfg"))):
@@ -39,7 +39,11 @@ def build_untrained(cfg: ConfigDict) -> nn.Module:
         if "score_thr" in node:  # or else the number of detections would be left to chance
             node["score_thr"] = 0.0
     model = revert_sync_batchnorm(MODELS.build(cfg.model))
+    for part in model.children():  # so that the heads, and the RoIs they sample, ignore the neck
+        torch.manual_seed(0)
+        getattr(part, "init_weights", lambda: None)()
     model.init_weights()
+    torch.manual_seed(0)
     return model
 
 

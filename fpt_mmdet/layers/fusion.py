@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from ..ops import zero_padding
-from .basic import DropBlock, MaskedConv, MaskedNorm
+from ..ops.projection import add_projection
+from .basic import DropBlock, MaskedConv, MaskedNorm, to_nchw
 from .options import DropBlockOptions
 
 FUSIONS = ("residual", "concat")
@@ -53,14 +54,21 @@ class LevelFusion(nn.Module):
             for parameter in self.fuse.parameters():
                 nn.init.zeros_(parameter)
 
-    def forward(self, levels: Sequence[Tensor], masks: Sequence[Tensor | None]) -> Tensor:
+    def forward(
+        self, level: Tensor, levels: Sequence[Tensor], masks: Sequence[Tensor | None]
+    ) -> Tensor:
+        """`level` is [B, C, H, W], and so is the result, in the memory layout that heads rely on.
+
+        `levels` are all the maps as the transformers take them.
+        """
         query, mask = levels[self.level], masks[self.level]
         results = []
         for source in self.sources:
             name = self._name(source)
             result = self.transformers[name](query, levels[source], mask, masks[source])
             results.append(self.drop(self.norms[name](result, mask)))
-        joined = torch.cat([query, *results], -1)
         if self.residual:  # padding cannot spread through a 1x1 convolution
-            return self.fuse(joined)
-        return zero_padding(self.fuse(joined, mask), mask)
+            assert self.fuse.bias is not None
+            return add_projection(level, [query, *results], self.fuse.weight, self.fuse.bias)
+        fused = zero_padding(self.fuse(torch.cat([query, *results], -1), mask), mask)
+        return torch.empty_like(level).copy_(to_nchw(fused))

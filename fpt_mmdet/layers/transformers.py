@@ -1,10 +1,17 @@
-"""FPT's transformers. Each takes a query level and a source level, and returns the query's size."""
+"""FPT's transformers. Each takes a query level and a source level, and returns the query's size.
 
+The levels are zero in their padding, and projections without a bias keep them so.
+"""
+
+from typing import cast
+
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..ops import local_attention, masked_mean, masked_pool, mixture_attention
-from .basic import MaskedConv
+from ..ops.masking import mean_of_zeroed
+from .basic import MaskedConv, to_nchw, to_nhwc
 from .options import SelfOptions
 
 
@@ -49,8 +56,12 @@ class MixtureTransformer(nn.Module):
         if self.mix is None:
             pi = q.new_full((len(q), options.parts), 1 / options.parts)
         else:
-            summary = (k, source_mask) if options.mix == "keys" else (q, query_mask)
-            pi = self.mix(masked_mean(*summary)).softmax(-1)
+            summary = (
+                mean_of_zeroed(k, source_mask)
+                if options.mix == "keys"
+                else masked_mean(q, query_mask)
+            )
+            pi = self.mix(summary).softmax(-1)
 
         if self.reach == "local":
             return local_attention(
@@ -105,14 +116,16 @@ class RenderingTransformer(nn.Module):
     def forward(
         self, query: Tensor, source: Tensor, query_mask: Tensor | None, source_mask: Tensor | None
     ) -> Tensor:
-        w = self.key(masked_mean(source, source_mask))  # projecting the mean is the mean of K
-        attended = self.refine(self.query(query) * w[:, None, None], query_mask)
+        w = self.key(mean_of_zeroed(source, source_mask))  # which is the mean of K
+        attended = self.refine(self.query(query) * w[:, None, None])
 
-        v = self.value(source)
-        for conv in self.downsample:
+        # V's projection and the first convolution are both linear, so they make one convolution.
+        first, *others = cast(list[MaskedConv], self.downsample)
+        kernel = torch.einsum("oiyx,ic->ocyx", first.weight, self.value.weight.flatten(1))
+        v = to_nhwc(F.conv2d(to_nchw(source), kernel, None, first.stride, first.padding))
+        for conv in others:
+            source_mask = None if source_mask is None else source_mask[:, ::2, ::2]
             v = conv(v, source_mask)
-            if source_mask is not None and conv.stride == (2, 2):
-                source_mask = source_mask[:, ::2, ::2]
         if v.shape != attended.shape:  # some backbones round an odd size down, not up
             v = F.pad(v, (0, 0, 0, query.shape[2] - v.shape[2], 0, query.shape[1] - v.shape[1]))
         return self.merge(attended + v, query_mask)

@@ -41,4 +41,5 @@ class FPT(FPNCompatibleNeck):
         if self.pyramid == "fpn":
             laterals = self.top_down(laterals)
         levels = [self.fpn_convs[i](lateral) for i, lateral in enumerate(laterals)]
+        del laterals[:-1]  # the large ones need not outlive the transformers' peak
         return self.with_extra_levels(self.transformer(levels), inputs[-1], laterals[-1])

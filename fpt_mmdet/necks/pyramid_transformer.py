@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from ..errors import UsageError, check_choice, check_count, check_positive
-from ..layers.basic import NORMS, MaskedConv, MaskedNorm, to_nchw, to_nhwc
+from ..layers.basic import NORMS, MaskedConv, MaskedNorm, to_nhwc
 from ..layers.fusion import FUSIONS, LevelFusion
 from ..layers.options import (
     DropBlockOptions,
@@ -23,6 +23,7 @@ from ..layers.options import (
 )
 from ..layers.transformers import MixtureTransformer, RenderingTransformer
 from ..ops import zero_padding
+from ..ops.projection import project
 from .levels import LevelGeometry, Masks
 
 DEFAULTS: Mapping[str, Any] = MappingProxyType({})
@@ -110,23 +111,19 @@ class PyramidTransformer(nn.Module):
 
         maps = [to_nhwc(level) for level in levels]
         for i in self.used:
-            # Padding cannot spread through a 1x1 convolution, and is cheaper to zero after it.
-            x = self.narrow[str(i)](maps[i]) if self.narrow else maps[i]
-            x = zero_padding(x.contiguous(), masks[i])
-            maps[i] = self.narrow_norms[str(i)](x, masks[i]).contiguous() if self.narrow else x
+            if self.narrow:  # padding cannot spread here, and is cheaper to zero afterwards
+                narrowed = project(levels[i], self.narrow[str(i)].get_parameter("weight"))
+                maps[i] = self.narrow_norms[str(i)](narrowed, masks[i])
+            maps[i] = zero_padding(maps[i].contiguous(), masks[i])
 
         outs = list(inputs)
         for fusion in self.levels.values():
             assert isinstance(fusion, LevelFusion)
+            arguments = levels[fusion.level], maps, masks
             if self.with_cp and torch.is_grad_enabled():
-                fused = checkpoint(fusion, maps, masks, use_reentrant=False)
+                outs[fusion.level] = checkpoint(fusion, *arguments, use_reentrant=False)
             else:
-                fused = fusion(maps, masks)
-            level, fused = levels[fusion.level], to_nchw(fused)
-            # Either way the result has the level's memory layout, which the heads may rely on.
-            outs[fusion.level] = (
-                level + fused if fusion.residual else torch.empty_like(level).copy_(fused)
-            )
+                outs[fusion.level] = fusion(*arguments)
         return tuple(outs)
 
 

@@ -15,9 +15,14 @@ def zero_padding(x: Tensor, mask: Tensor | None) -> Tensor:
 
 def masked_mean(x: Tensor, mask: Tensor | None) -> Tensor:
     """The mean [B, C] of the real tokens of `x` [B, ..., C]; zero where there are none."""
+    return mean_of_zeroed(zero_padding(x, mask), mask)
+
+
+def mean_of_zeroed(x: Tensor, mask: Tensor | None) -> Tensor:
+    """`masked_mean` of an `x` that is zero in its padding already."""
     if mask is None:
         return x.flatten(1, -2).mean(1)
-    total = widen(zero_padding(x, mask)).flatten(1, -2).sum(1)
+    total = x.flatten(1, -2).sum(1, dtype=torch.promote_types(x.dtype, torch.float32))
     return (total / mask.flatten(1).sum(1, keepdim=True).clamp(min=1)).to(x.dtype)
 
 

@@ -83,4 +83,8 @@ def _fastest(q: Tensor, v: Tensor, mix: Tensor, dtype: torch.dtype) -> str:
         return "triton"
     if q.is_cuda and dtype != torch.float64:
         return "sdpa"
-    return "reference" if is_tiny(mix.shape[1] * q.shape[1] * v.shape[1]) else "tiled"
+    if torch.compiler.is_compiling():
+        return "tiled"
+    per_key = mix.shape[1] * q.shape[1]
+    # With few queries, the scores are no larger than the keys are.
+    return "reference" if per_key <= q.shape[2] or is_tiny(per_key * v.shape[1]) else "tiled"

@@ -8,7 +8,7 @@ from models import assert_ignores_padding, pyramid, randomise_zeros
 
 from fpt_mmdet import image_sizes
 from fpt_mmdet.errors import UsageError
-from fpt_mmdet.layers.encoder import POSITION_ENCODINGS, TokenLayout
+from fpt_mmdet.layers.encoder import POSITION_ENCODINGS, TokenLayout, layer
 from fpt_mmdet.layers.encoder.registries import build
 from fpt_mmdet.necks import FPTEncoder
 from fpt_mmdet.necks.pyramid_encoder import PyramidEncoder
@@ -129,3 +129,10 @@ def test_equal_tokens_differ_only_by_position_and_level(position, level_embeddin
 def test_bad_options_are_refused_at_construction(options, message):
     with pytest.raises(UsageError, match=message):
         FPTEncoder(CHANNELS, 16, 3, **options)
+
+
+def test_taking_tokens_in_chunks_changes_nothing(monkeypatch):
+    neck, inputs = FPTEncoder(CHANNELS, 16, 3, **SMALL).eval(), pyramid((70, 90), CHANNELS, batch=2)
+    whole = neck(inputs)
+    monkeypatch.setattr(layer, "CPU_CHUNK", 999)
+    torch.testing.assert_close(neck(inputs), whole)

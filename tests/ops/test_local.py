@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from fpt_mmdet.ops import local_attention, masked_grid_pool, masked_pool
 from fpt_mmdet.ops.kernels import local_tiled
+from fpt_mmdet.ops.projection import add_projection, project
 
 
 def operands(size, stride, parts, device="cpu"):
@@ -94,3 +95,23 @@ def test_pooling_averages_the_real_tokens_of_each_cell():
     assert real.all()
     torch.testing.assert_close(pooled[0, 1, 0], x[0, 4:, :5].mean((0, 1)))
     torch.testing.assert_close(pooled[1, 1, 1], x[1, 2:4, 3:5].mean((0, 1)))
+
+
+def test_the_narrowing_product_equals_the_convolution():
+    def plain(level, weight):
+        return torch.conv2d(level, weight).movedim(1, 3)
+
+    assert_same_function(project, plain, [torch.randn(2, 40, 67, 71), torch.randn(24, 40, 1, 1)])
+
+
+def test_the_projection_in_bands_equals_the_convolution():
+    def plain(level, weight, bias, *maps):
+        return level + torch.conv2d(torch.cat(maps, -1).movedim(3, 1), weight, bias)
+
+    def fast(level, weight, bias, *maps):
+        out = add_projection(level, maps, weight, bias)
+        assert type(out.grad_fn).__name__ == "_InBandsBackward"
+        return out
+
+    shapes = (2, 40, 67, 71), (40, 56, 1, 1), (40,), (2, 67, 71, 24), (2, 67, 71, 32)
+    assert_same_function(fast, plain, [torch.randn(shape) for shape in shapes])
