@@ -12,5 +12,6 @@ from .data import dataset  # noqa: E402, F401
 from .engine import val_loss_hook  # noqa: E402, F401
 from .evaluation import coco_metric  # noqa: E402, F401
 from .upstream.image_sizes import image_sizes  # noqa: E402
+from .version import __version__  # noqa: E402
 
-__all__ = ["image_sizes", "necks", "ops"]
+__all__ = ["__version__", "image_sizes", "necks", "ops"]

@@ -1,7 +1,6 @@
 # Sourced by the launch scripts. Sets TOOLS, and PYTHON unless it is set already.
 set -euo pipefail
 TOOLS=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
-export PYTHONPATH="$TOOLS/..${PYTHONPATH:+:$PYTHONPATH}"
 
 # The active Python if it has MMDetection, or else the one that `make install` made.
 if [[ -z ${PYTHON:-} ]]; then

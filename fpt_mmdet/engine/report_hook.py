@@ -15,10 +15,10 @@ from mmengine.runner import Runner
 from ..evaluation.curves import plot_curves
 from ..evaluation.pictures import Mark, draw, open_image, sheet
 from ..upstream.atomic_saving import write_atomically
+from ..version import __version__
 
 HISTORY = "metric_history"  # in the message hub, and so in checkpoints
 PACKAGES = (
-    "fpt_mmdet",
     "torch",
     "torchvision",
     "mmdet",
@@ -48,7 +48,7 @@ class RunReportHook(Hook):
 
     @master_only
     def before_run(self, runner: Runner) -> None:
-        versions = {name: version(name) for name in PACKAGES}
+        versions = {"fpt_mmdet": __version__, **{name: version(name) for name in PACKAGES}}
         _write_json(
             Path(runner.log_dir) / "run.json",
             {

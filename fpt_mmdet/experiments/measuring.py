@@ -17,6 +17,7 @@ from mmengine.device import get_device
 from torch import Tensor
 
 from ..errors import UsageError
+from ..version import __version__
 
 Work = Callable[[], object]
 Result = dict[str, float]
@@ -30,7 +31,8 @@ def describe_machine() -> dict[str, Any]:
         "threads": torch.get_num_threads(),
         "gpu": torch.cuda.get_device_name() if torch.cuda.is_available() else None,
         "python": platform.python_version(),
-        **{name: version(name) for name in ("torch", "mmdet", "fpt_mmdet")},
+        **{name: version(name) for name in ("torch", "mmdet")},
+        "fpt_mmdet": __version__,
     }
 
 

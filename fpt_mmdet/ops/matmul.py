@@ -6,6 +6,7 @@ from torch import Tensor
 
 # Below this many multiplications, setting up oneDNN for a new shape costs more than it saves.
 ONEDNN_MIN_WORK = 2**23
+PACK_MIN_SIZE, PACK_MIN_SIDE = 2**18, 64
 HAS_ONEDNN = torch.backends.mkldnn.is_available() and hasattr(torch.ops.mkldnn, "_linear_pointwise")
 
 
@@ -32,3 +33,19 @@ def product(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
         weight = b.T if b.is_contiguous() else b.T.contiguous()
         return torch.ops.mkldnn._linear_pointwise(a.contiguous(), weight, bias, "none", [], "")
     return F.linear(a, b.T, bias)
+
+
+class Factor:
+    """A matrix that many others, of `rows` rows each, are to be multiplied by."""
+
+    def __init__(self, b: Tensor, rows: int) -> None:
+        self.b, self.rows, self.packed = b, rows, None
+        self.worth_packing = b.numel() >= PACK_MIN_SIZE and min(b.shape) >= PACK_MIN_SIDE
+
+    def times(self, a: Tensor, bias: Tensor | None = None) -> Tensor:
+        """a @ b + bias. oneDNN would otherwise put b into its own layout again in every call."""
+        if not (self.worth_packing and len(a) == self.rows and prefers_onednn(a, self.b.shape[1])):
+            return product(a, self.b, bias)
+        if self.packed is None:
+            self.packed = torch.ops.mkldnn._reorder_linear_weight(self.b.T.contiguous(), self.rows)
+        return torch.ops.mkldnn._linear_pointwise(a.contiguous(), self.packed, bias, "none", [], "")

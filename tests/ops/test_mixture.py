@@ -61,10 +61,11 @@ def test_backends_equal_the_reference(
 
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("similarity", SIMILARITIES)
-def test_large_products_and_the_papers_scale(device, backend, similarity):
+@pytest.mark.parametrize("shape", [(1, 1500, 900, 2, 32, 48), (1, 600, 4200, 2, 64, 70)])
+def test_large_products_and_the_papers_scale(device, backend, similarity, shape):
     attend = partial(mixture_attention, similarity=similarity, scale=1.0)
     fast, plain = partial(attend, backend=backend), partial(attend, backend="reference")
-    assert_same_function(fast, plain, operands(1, 1500, 900, 2, 32, 48, device))
+    assert_same_function(fast, plain, operands(*shape, device))
 
 
 @pytest.mark.parametrize("backend", [*BACKENDS, "reference"])

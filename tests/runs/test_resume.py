@@ -105,6 +105,11 @@ def test_twenty_kills_each_resume(tmp_path, context_data, probed_config):
         "default_hooks = dict(checkpoint=dict(max_keep_ckpts=1))"
     )
     arguments, folder = ["train", config, "--data", context_data], tmp_path / "killed"
+    whole = Command(*arguments, "--work-dir=whole", cwd=tmp_path)
+    whole.wait_until(lambda: "Epoch(train)" in whole.output)
+    start = time.monotonic()
+    whole.succeeds()
+    an_epoch = (time.monotonic() - start) / 24  # so that twenty of them never reach the end
     rng, while_saving = random.Random(0), 0
     for kill in range(20):
         had_one = any(folder.glob("*.pth"))
@@ -112,7 +117,7 @@ def test_twenty_kills_each_resume(tmp_path, context_data, probed_config):
         run.wait_until(lambda run=run: "Epoch(train)" in run.output)
         assert ("resumed epoch" in run.output) == had_one and "Passing over" not in run.output
         if kill % 3:
-            time.sleep(rng.uniform(0, 0.4))
+            time.sleep(rng.uniform(0, an_epoch))
         else:
             run.wait_until(lambda: any(folder.glob(".*.pth.partial")))
         run.signal(signal.SIGKILL)
@@ -121,7 +126,6 @@ def test_twenty_kills_each_resume(tmp_path, context_data, probed_config):
         assert any(folder.glob("epoch_*.pth")) or not had_one
     assert while_saving and had_one
     Command(*arguments, "--work-dir=killed", "--resume", cwd=tmp_path).succeeds()
-    Command(*arguments, "--work-dir=whole", cwd=tmp_path).succeeds()
     ends = (weights(tmp_path / name / "epoch_24.pth") for name in ("killed", "whole"))
     torch.testing.assert_close(*ends, rtol=0, atol=0)
     assert metrics(folder) == metrics(tmp_path / "whole")

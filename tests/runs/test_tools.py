@@ -230,7 +230,7 @@ def test_a_terminal_shows_a_progress_bar(tmp_path, context_data):
     command = [
         sys.executable,
         "-m",
-        "fpt_mmdet",
+        "fpt_cli",
         "train",
         write_config(tmp_path),
         "--data",

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from ..matmul import product
+from ..matmul import Factor, product
 from ..precision import widen
 from .registration import MASKED_LOGIT
 
@@ -36,14 +36,15 @@ class _Image:
         longest = self.q.norm(dim=-1).amax(1, keepdim=True)
         bound = longest * self.k.norm(dim=-1) + self.bias.abs()
         self.is_safe = (bound.amax(1) <= SAFE_LOGIT).tolist()
+        self.step = max(MIN_TILE_ROWS, TILE_SCORES // len(self.v))
+        self.keys_across = [Factor(keys.T, self.step) for keys in self.k]
 
     def tiles(self) -> Iterator[slice]:
-        rows = max(MIN_TILE_ROWS, TILE_SCORES // len(self.v))
-        return (slice(start, start + rows) for start in range(0, self.q.shape[1], rows))
+        return (slice(start, start + self.step) for start in range(0, self.q.shape[1], self.step))
 
     def weights(self, part: int, rows: slice) -> tuple[Tensor, Tensor]:
         """One part's softmax as numerators [rows, Nk] and their sums [rows, 1]."""
-        logits = product(self.q[part, rows], self.k[part].T, self.bias[part])
+        logits = self.keys_across[part].times(self.q[part, rows], self.bias[part])
         if not self.is_safe[part]:
             logits.sub_(logits.amax(1, keepdim=True)).clamp_(min=LOGIT_FLOOR)
         return logits.exp2_(), logits.sum(1, keepdim=True)
@@ -53,16 +54,17 @@ def forward(q: Tensor, k: Tensor, bias: Tensor, v: Tensor, mix: Tensor, gain: fl
     out = v.new_empty(len(q), q.shape[2], v.shape[2])
     for i, shares in enumerate(mix):
         image = _Image(q[i], k[i], bias[i], v[i], gain)
+        values = Factor(image.v, image.step)
         for rows in image.tiles():
             mixed, first_total = image.weights(0, rows)
             if len(shares) == 1:  # then the narrow result can be scaled instead
-                out[i, rows] = product(mixed, image.v).mul_(shares / first_total)
+                out[i, rows] = values.times(mixed).mul_(shares / first_total)
                 continue
             mixed.mul_(shares[0] / first_total)
             for part in range(1, len(shares)):
                 weights, total = image.weights(part, rows)
                 mixed.addcmul_(weights, shares[part] / total)
-            out[i, rows] = product(mixed, image.v)
+            out[i, rows] = values.times(mixed)
     return out
 
 
@@ -76,9 +78,10 @@ def backward(
         # one more channel of k.
         keys_sum = bias.new_zeros(len(shares), k.shape[3] + 1, len(image.v))
         values_sum = bias.new_zeros(image.v.T.shape)
+        values, *keys = (Factor(x, image.step) for x in (image.v.T, *image.k))
         for rows in image.tiles():
             d_rows = widen(d_out[i, rows])
-            d_mixed = product(d_rows, image.v.T)
+            d_mixed = values.times(d_rows)
             d_logits, mixed = torch.empty_like(d_mixed), None
             for part, share in enumerate(shares):
                 weights, total = image.weights(part, rows)
@@ -87,7 +90,7 @@ def backward(
                 d_logits.addcmul_(weights, expected, value=-1)
                 # d_logits still lacks this factor per row, which is cheaper to apply elsewhere.
                 factor = share / total
-                d_q[i, part, rows] = product(d_logits, image.k[part]) * (factor * math.log(2))
+                d_q[i, part, rows] = keys[part].times(d_logits) * (factor * math.log(2))
                 scaled = torch.cat([image.q[part, rows] * (factor * gain), factor], 1)
                 keys_sum[part] += product(scaled.T, d_logits)
                 if len(shares) == 1:
