@@ -115,7 +115,7 @@ def _around_training(folder: Path) -> Iterator[Case]:
             subprocess.run, [sys.executable, *arguments], check=True, capture_output=True
         )
 
-    upstream = python("-c", "import mmdet.datasets, mmengine.runner")
+    upstream = python("-c", "import mmengine.runner, torchvision")
     yield "start-up/fpt --help", python("-m", "fpt_cli", "--help"), upstream
     yield "start-up/tools/train.py --help", python(TOOLS / "train.py", "--help"), upstream
     yield "start-up/import fpt_mmdet", python("-c", "import fpt_mmdet"), upstream

@@ -9,7 +9,7 @@ from torch import Tensor
 from .precision import widen
 from .similarity import SharedKeys, split_parts
 
-TINY_SCORES = 2**18
+TINY_SCORES = 2**19
 
 
 def is_tiny(scores: int) -> bool:
