@@ -1,6 +1,7 @@
 """The Feature Pyramid Transformer for MMDetection 3."""
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -24,6 +25,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         summary = module.__doc__
         module.add_arguments(commands.add_parser(name, help=summary, description=summary))
     args = parser.parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a class's name may be beyond the locale
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         COMMANDS[args.command].run(args)
     except KeyboardInterrupt:

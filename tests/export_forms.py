@@ -107,6 +107,12 @@ def categories_in_another_order(coco, _):
 
 
 @form
+def padded_names(coco, _):
+    coco["categories"][0]["name"] = " cat\0"
+    coco["categories"][2]["name"] = unicodedata.normalize("NFD", coco["categories"][2]["name"])
+
+
+@form
 def windows_paths(coco, _):
     for image in coco["images"]:
         image["file_name"] = "C:\\Users\\me\\data\\" + image["file_name"].upper()

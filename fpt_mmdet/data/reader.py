@@ -2,6 +2,7 @@
 
 import gc
 import json
+import re
 import reprlib
 import unicodedata
 from collections import Counter
@@ -114,7 +115,8 @@ def _section(content: dict[str, Any], name: str) -> list[dict[str, Any]]:
 
 
 def normal_name(name: object) -> str:
-    return unicodedata.normalize("NFC", str(name)).strip()
+    """Without control characters, which a terminal would obey."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", unicodedata.normalize("NFC", str(name))).strip()
 
 
 def _class_name(id: Id, category: dict[str, Any]) -> str:
