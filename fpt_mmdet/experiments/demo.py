@@ -8,8 +8,10 @@ import time
 from contextlib import ExitStack
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import torch
+from torchvision.ops import box_convert, nms
 from tqdm import tqdm
 
 from ..data.context_set import CLASSES, write_context_set
@@ -23,6 +25,7 @@ CAVEAT = (
     "This set is built to need distant context, and says nothing about COCO."
 )
 PICTURED_IMAGES = 6
+SCORE_THRESHOLD = 0.25
 BATCH_SIZE = 8
 
 
@@ -77,18 +80,22 @@ def _draw_comparison(folder: Path, scores: dict[str, float]) -> Path:
     tiles = []
     for image in truth.images[:PICTURED_IMAGES]:
         pixels = open_image(image.path)
-        tiles.append(("Truth", draw(pixels, true_marks(image, CLASSES))))
+        boxes = [mark._replace(mask=None) for mark in true_marks(image, CLASSES)]
+        tiles.append(("Truth", draw(pixels, boxes)))
         for neck in NECKS:
-            # As many of the surest detections as there are flyers.
-            own = sorted(
-                (d for d in found[neck] if d["image_id"] == image.id), key=lambda d: -d["score"]
-            )
-            marks = []
-            for detection in own[: len(image.objects)]:
-                (x, y, width, height), label = detection["bbox"], detection["category_id"] - 1
-                text = f"{CLASSES[label]} {detection['score']:.2f}"
-                marks.append(Mark((x, y, x + width, y + height), label, text))
-            tiles.append((f"{neck} (AP {100 * scores[neck]:.1f})", draw(pixels, marks[::-1])))
+            marks = _surest_marks([d for d in found[neck] if d["image_id"] == image.id])
+            tiles.append((f"{neck} (AP {100 * scores[neck]:.1f})", draw(pixels, marks)))
     picture = folder / "comparison.png"
     sheet(tiles, 1 + len(NECKS), footer=CAVEAT.replace("\n", " ")).save(picture)
     return picture
+
+
+def _surest_marks(detections: list[dict[str, Any]]) -> list[Mark]:
+    """One for each flyer: a detector that cannot tell its class finds it under both."""
+    sure = [found for found in detections if found["score"] >= SCORE_THRESHOLD]
+    boxes = box_convert(torch.tensor([found["bbox"] for found in sure]).view(-1, 4), "xywh", "xyxy")
+    marks = []
+    for place in nms(boxes, torch.tensor([found["score"] for found in sure]), 0.3).tolist():
+        label, score = sure[place]["category_id"] - 1, sure[place]["score"]
+        marks.append(Mark(boxes[place].tolist(), label, f"{CLASSES[label]} {score:.2f}"))
+    return marks
