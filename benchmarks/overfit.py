@@ -14,7 +14,7 @@ from fpt_mmdet.engine.runs import load_config, training_runner
 
 from .recording import save
 
-IMAGES, EPOCHS, SIZE = 5, 50, (224, 224)
+IMAGES, EPOCHS, SIZE = 5, 70, (224, 224)
 
 
 def main(root: Path) -> None:
@@ -42,6 +42,10 @@ def main(root: Path) -> None:
         "default_hooks.checkpoint.interval": EPOCHS,
         "randomness.seed": 0,
     }
+    for part in ("encoder.layer_cfg.self", "decoder.layer_cfg.self", "decoder.layer_cfg.cross"):
+        options[f"model.{part}_attn_cfg.dropout"] = 0.0
+    for part in ("encoder", "decoder"):
+        options[f"model.{part}.layer_cfg.ffn_cfg.ffn_drop"] = 0.0
     where = {"ann_file": str(source.file), "data_prefix.img": str(image_dir_of(source))}
     for split in ("train", "val"):
         for key, value in {**where, "indices": chosen, "filter_cfg": None}.items():
