@@ -54,4 +54,6 @@ def speed_up(model: nn.Module, cfg: Mapping[str, Any]) -> None:
     parts = dict(getattr(model, "module", model).named_children())
     for name in cfg.get("compile_modules") or ():
         check_choice("Each of compile_modules", name, list(parts))
-        parts[name].compile(dynamic=True)  # image sizes differ from batch to batch
+        # A neck picks its own layouts. Inductor fails on dynamic sizes if it picks them again.
+        options: Any = {"layout_optimization": False} if name == "neck" else None
+        parts[name].compile(dynamic=True, options=options)  # image sizes differ between batches
