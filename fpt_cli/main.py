@@ -6,13 +6,15 @@ import os
 import sys
 from collections.abc import Sequence
 
-from . import benchmark, check_data, demo, test, train
+from . import benchmark, check_data, demo, report, sweep, test, train
 
 COMMANDS = {
     "demo": demo,
     "train": train,
     "test": test,
     "check-data": check_data,
+    "sweep": sweep,
+    "report": report,
     "benchmark": benchmark,
 }
 INTERRUPTED = 130

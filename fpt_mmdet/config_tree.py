@@ -1,5 +1,7 @@
 """Search a config's nested dicts and lists."""
 
+import hashlib
+import json
 from collections.abc import Iterator
 from typing import Any
 
@@ -21,3 +23,15 @@ def type_name(node: Any) -> str:
 
 def of_type(node: Any, *names: str) -> list[dict[str, Any]]:
     return [found for _, found in walk(node) if type_name(found) in names]
+
+
+def fingerprint(node: Any) -> str:
+    """A short text that is the same for equal settings, in whatever order their keys came."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {str(key): plain(inner) for key, inner in value.items()}
+        return [plain(inner) for inner in value] if isinstance(value, list | tuple) else value
+
+    text = json.dumps(plain(node), sort_keys=True, default=repr)
+    return hashlib.sha256(text.encode()).hexdigest()[:12]

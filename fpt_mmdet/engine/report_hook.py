@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import mmcv
-from mmengine.dist import master_only
+from mmengine.dist import is_main_process, master_only
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
@@ -18,6 +18,7 @@ from ..upstream.atomic_saving import write_atomically
 from ..version import __version__
 
 HISTORY = "metric_history"  # in the message hub, and so in checkpoints
+FINISHED = "finished"  # an empty file in the work directory of a run that reached its end
 PACKAGES = (
     "torch",
     "torchvision",
@@ -53,6 +54,7 @@ class RunReportHook(Hook):
             Path(runner.log_dir) / "run.json",
             {
                 "command": sys.argv,
+                "trains": runner._train_loop is not None,
                 "seed": int(runner.seed),
                 "processes": runner.world_size,
                 "versions": {
@@ -62,6 +64,10 @@ class RunReportHook(Hook):
                 },
             },
         )
+
+    @master_only
+    def before_train(self, runner: Runner) -> None:
+        (Path(runner.work_dir) / FINISHED).unlink(missing_ok=True)
 
     def _before_epoch(self, runner: Runner, mode: str = "train") -> None:
         self.tiles, self.sample_count = [], 0
@@ -97,6 +103,8 @@ class RunReportHook(Hook):
 
     def after_train(self, runner: Runner) -> None:
         self._plot(runner)
+        if is_main_process():
+            write_atomically(Path(runner.work_dir) / FINISHED, b"")
         runner.logger.info(f"The checkpoints, metrics and curves are in {runner.work_dir}.")
 
     def after_test(self, runner: Runner) -> None:

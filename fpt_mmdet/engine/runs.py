@@ -25,19 +25,23 @@ TRAINING_ONLY = (
 )
 
 
-def load_config(
-    name: str | Path, options: Mapping[str, Any] | None = None, work_dir: str | Path | None = None
-) -> Config:
-    path = find_config(name)
+def read_config(path: Path) -> Config:
     # So that `custom_imports` finds a user's module beside the config, or where the command runs.
     sys.path += [
         str(folder) for folder in (path.resolve().parent, Path.cwd()) if str(folder) not in sys.path
     ]
     try:
-        cfg = Config.fromfile(path)
+        return Config.fromfile(path)
     except Exception as error:  # a config is the user's program
         cause = error.__context__ if isinstance(error, ImportError) and error.__context__ else error
         raise UsageError(f"{path} could not be read: {type(cause).__name__}: {cause}") from error
+
+
+def load_config(
+    name: str | Path, options: Mapping[str, Any] | None = None, work_dir: str | Path | None = None
+) -> Config:
+    path = find_config(name)
+    cfg = read_config(path)
     apply_options(cfg, options or {})
     if "model" not in cfg:
         raise UsageError(f"{path} has no `model`, so it is not a detector's config.")

@@ -32,7 +32,7 @@ def plan_start(cfg: Config, resume: str | None) -> list[str]:
         cfg.resume = False
         return notes
 
-    newest = _newest_good(saved, notes) if saved else None
+    newest, checkpoint = _newest_good(saved, notes)
     if resume == "auto":
         if newest is None:
             raise UsageError(
@@ -40,12 +40,15 @@ def plan_start(cfg: Config, resume: str | None) -> list[str]:
                 " --work-dir." + "".join(f"\n  {note}" for note in notes)
             )
         resume = str(newest)
-    checkpoint = _resumable(resume)
-    if saved and not (newest and Path(resume).resolve() == newest.resolve()):
-        raise UsageError(
-            f"Going on from {resume} would overwrite checkpoints in {folder}. Give this run another"
-            " --work-dir, or use --resume alone for the newest there."
-        )
+    if not (newest and Path(resume).resolve() == newest.resolve()):
+        checkpoint = _resumable(resume)
+        if saved:
+            raise UsageError(
+                f"Going on from {resume} would overwrite checkpoints in {folder}. Give this run"
+                " another --work-dir, or use --resume alone for the newest there."
+            )
+    if not cfg.get("resume"):  # reports tell runs apart by it
+        cfg.started_from = cfg.get("load_from")
     cfg.resume, cfg.load_from = True, resume
     # The sampler is built before the checkpoint is loaded, and needs the run's seed.
     if (seed := checkpoint["meta"].get("seed")) is not None:
@@ -59,7 +62,7 @@ def _checkpoint_folder(cfg: Config) -> Path:
     return Path(out_dir) / work_dir.absolute().name if out_dir else work_dir
 
 
-def _newest_good(files: list[Path], notes: list[str]) -> Path | None:
+def _newest_good(files: list[Path], notes: list[str]) -> tuple[Path | None, dict[str, Any]]:
     progress, damaged = {}, []
     for file in files:
         if not file.name.startswith("best_"):  # those hold no optimizer
@@ -71,12 +74,10 @@ def _newest_good(files: list[Path], notes: list[str]) -> Path | None:
     notes += [f"Passing over {file}: it is damaged." for file in damaged]
     for file in sorted(progress, key=progress.__getitem__, reverse=True):
         try:
-            _resumable(str(file))
+            return file, _resumable(str(file))
         except UsageError as error:
             notes.append(f"Passing over a checkpoint: {error}")
-        else:
-            return file
-    return None
+    return None, {}
 
 
 def _resumable(name: str) -> dict[str, Any]:

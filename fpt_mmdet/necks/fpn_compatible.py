@@ -53,6 +53,25 @@ class FPNCompatibleNeck(FPN):
             raise UsageError(f"in_channels is {self.in_channels}, but the backbone gives {widths}.")
         return inputs[used]
 
+    def laterals(self, inputs: Sequence[Tensor]) -> list[Tensor]:
+        return [conv(x) for conv, x in zip(self.lateral_convs, inputs, strict=True)]
+
+    def pyramid_then(
+        self,
+        transform: Callable[[list[Tensor]], Sequence[Tensor]],
+        inputs: Sequence[Tensor],
+        *,
+        top_down: bool = True,
+    ) -> tuple[Tensor, ...]:
+        """FPN's `forward`, with a `transform` of its levels before the extra ones are made."""
+        inputs = self.backbone_levels(inputs)
+        laterals = self.laterals(inputs)
+        if top_down:
+            laterals = self.top_down(laterals)
+        levels = [self.fpn_convs[i](lateral) for i, lateral in enumerate(laterals)]
+        del laterals[:-1]  # the large ones need not outlive the transform's peak
+        return self.with_extra_levels(transform(levels), inputs[-1], laterals[-1])
+
     def top_down(self, laterals: Sequence[Tensor]) -> list[Tensor]:
         merged = [laterals[-1]]
         for lateral in reversed(laterals[:-1]):

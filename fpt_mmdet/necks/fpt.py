@@ -36,10 +36,4 @@ class FPT(FPNCompatibleNeck):
         )
 
     def forward(self, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
-        inputs = self.backbone_levels(inputs)
-        laterals = [conv(x) for conv, x in zip(self.lateral_convs, inputs, strict=True)]
-        if self.pyramid == "fpn":
-            laterals = self.top_down(laterals)
-        levels = [self.fpn_convs[i](lateral) for i, lateral in enumerate(laterals)]
-        del laterals[:-1]  # the large ones need not outlive the transformers' peak
-        return self.with_extra_levels(self.transformer(levels), inputs[-1], laterals[-1])
+        return self.pyramid_then(self.transformer, inputs, top_down=self.pyramid == "fpn")

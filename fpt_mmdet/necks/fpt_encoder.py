@@ -47,7 +47,7 @@ class FPTEncoder(FPNCompatibleNeck):
 
     def forward(self, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
         inputs, first = self.backbone_levels(inputs), self.fpn_levels
-        laterals = [conv(x) for conv, x in zip(self.lateral_convs, inputs, strict=True)]
+        laterals = self.laterals(inputs)
         encoded, last_lateral = self.encoder(laterals[first:]), laterals[-1]
         if self.widen:
             encoded = [conv(x) for conv, x in zip(self.widen.values(), encoded, strict=True)]

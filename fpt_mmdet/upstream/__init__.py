@@ -6,6 +6,7 @@ from importlib import import_module
 BRIDGES = (
     "mmcv_ops",
     "mmcv_deformable",
+    "mmcv_carafe",
     "package_paths",
     "safe_loading",
     "atomic_saving",

@@ -73,7 +73,7 @@ def sigmoid_focal_loss_backward(
 def _refuse(name: str) -> NoReturn:
     raise UsageError(
         f"The mmcv op {name} needs compiled mmcv. Without it, fpt_mmdet serves NMS, RoIAlign,"
-        " sigmoid focal loss and multi-scale deformable attention."
+        " sigmoid focal loss, CARAFE and multi-scale deformable attention."
     )
 
 

@@ -1,0 +1,3 @@
+_base_ = "../fpt/mask-rcnn_r50_fpt_1x_coco.py"
+
+model = dict(neck=dict(gt=dict(similarity="dot")))

@@ -1,0 +1,3 @@
+_base_ = "../baselines/retinanet_r50_fpn_1x_coco.py"
+
+model = dict(neck=dict(type="PAFPN"))

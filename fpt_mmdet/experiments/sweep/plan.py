@@ -1,0 +1,127 @@
+"""Check every variant of a sweep, and give each run a folder that only its own settings lead to."""
+
+import copy
+import hashlib
+import os
+import re
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import torch
+from mmengine import Config, ConfigDict
+from mmengine.optim import build_optim_wrapper
+from tqdm import tqdm
+
+from ...config_tree import fingerprint, of_type, walk
+from ...data.configure import prepare_training_data
+from ...engine.runs import load_config
+from ...errors import UsageError
+from ...mistakes import explain
+from ..workloads import build_untrained, made_up_batch
+from .definition import Sweep, Variant
+from .jobs import Job
+
+Plan = dict[str, list[Job]]  # by variant, a job for each seed
+TRIAL_SIZE = (128, 128)
+
+
+def plan_sweep(
+    sweep: Sweep, work_dir: Path, options: Mapping[str, Any], *, need_data: bool = True
+) -> tuple[Plan, list[str]]:
+    """The jobs, and notes for the user. `options` apply to every variant, after its own."""
+    plan: Plan = {}
+    folders = {path.name.rpartition("_")[2]: path for path in (work_dir / "runs").glob("*_*")}
+    notes, faults, jobs = list[str](), dict[str, list[str]](), dict[str, Job]()
+    _digest.cache_clear()
+    for variant in tqdm(sweep.variants, "checking variants", leave=False, disable=None):
+        try:
+            text, identity = _check(variant, sweep, options, notes, need_data)
+        except Exception as error:  # a config is the user's program
+            cause = explain(error) or f"{type(error).__name__}: {error}"
+            faults.setdefault(cause, []).append(repr(variant.name))
+        if faults:
+            continue
+        plan[variant.name] = []
+        for place, seed in enumerate(sweep.seeds):
+            parent = plan[variant.start_from][place] if variant.start_from else None
+            key = fingerprint([identity, seed, sweep.processes, parent and parent.key])
+            slug = re.sub(r"[^\w.+-]+", "-", variant.name, flags=re.ASCII).strip("-.")[:60]
+            folder = folders.get(key, work_dir / "runs" / f"{slug or 'run'}_seed{seed}_{key}")
+            job = Job(
+                name=f"{variant.name}, seed {seed}",
+                key=key,
+                folder=folder.absolute(),
+                config=text,
+                seed=seed,
+                data=sweep.data and sweep.data.absolute(),
+                processes=sweep.processes,
+                parent=parent,
+                module_folder=variant.config.resolve().parent,
+            )
+            if jobs.setdefault(key, job) is not job and place == 0:
+                twin = jobs[key].name.rpartition(", seed")[0]
+                notes.append(f"{variant.name!r} has the settings of {twin!r}, and shares its runs.")
+            plan[variant.name].append(jobs[key])
+    if faults:
+        lines = "".join(f"\n  {', '.join(names)}: {cause}" for cause, names in faults.items())
+        raise UsageError(f"Nothing was trained, since these variants would fail:{lines}")
+    return plan, list(dict.fromkeys(notes))
+
+
+def _check(
+    variant: Variant, sweep: Sweep, shared: Mapping[str, Any], notes: list[str], need_data: bool
+) -> tuple[str, Any]:
+    """The variant's config as text, and all that decides its result."""
+    options = {k: v for k, v in variant.options.items() if k not in shared} | dict(shared)
+    settings = load_config(variant.config, copy.deepcopy(options)).to_dict()
+    del settings["work_dir"]
+    settings["resume"] = False
+    if not all(settings.get(key) for key in ("train_cfg", "val_cfg")):
+        raise UsageError("A sweep compares validation scores, so needs train_cfg and val_cfg.")
+
+    cfg = Config({**copy.deepcopy(settings), "work_dir": ""})
+    try:
+        prepare_training_data(cfg, sweep.data, options)
+    except (UsageError, OSError) as error:
+        if need_data:
+            raise
+        notes.append(f"The data is not ready: {explain(error)}")
+    _try_model(cfg)
+
+    loaders = [cfg.train_dataloader, cfg.val_dataloader]
+    files = [cfg.get("load_from")]
+    files += [init.get("checkpoint") for init in of_type(cfg.model, "Pretrained")]
+    files += [
+        os.path.join(node.get("data_root") or "", node["ann_file"])
+        for _, node in walk(loaders)
+        if node.get("ann_file")
+    ]
+    contents = [_digest(file) for file in files if file and os.path.isfile(file)]
+    # A folder of images and labels has no file that lists them.
+    contents += [_listing(node) for _, node in walk(loaders) if _is_folder_data(node)]
+    text = Config(settings, format_python_code=False).pretty_text
+    return text, [settings, contents]
+
+
+def _try_model(cfg: Config) -> None:
+    own = ConfigDict(copy.deepcopy(cfg.to_dict()))
+    model: Any = build_untrained(own).eval()
+    build_optim_wrapper(model, own.optim_wrapper)
+    with torch.no_grad():
+        model.extract_feat(model.data_preprocessor(made_up_batch([TRIAL_SIZE]))["inputs"])
+
+
+@cache
+def _digest(file: str) -> str:
+    return hashlib.sha256(Path(file).read_bytes()).hexdigest()
+
+
+def _is_folder_data(node: dict[str, Any]) -> bool:
+    return "seg_map_path" in (node.get("data_prefix") or {})
+
+
+def _listing(dataset: dict[str, Any]) -> list[tuple[str, int]]:
+    folder = Path(dataset.get("data_root") or "") / dataset["data_prefix"]["seg_map_path"]
+    return sorted((file.name, file.stat().st_size) for file in folder.rglob("*.png"))
