@@ -1,6 +1,6 @@
 """Split a COCO folder's training set in two, so that tuning never sees its validation set.
 
-    python -m benchmarks.tuning_split DATA OUT
+python -m benchmarks.tuning_split DATA OUT
 """
 
 import argparse

@@ -25,6 +25,14 @@ def add_options_argument(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_checkpoint_arguments(parser: argparse.ArgumentParser, *, device: bool = True) -> None:
+    parser.add_argument("checkpoint", help="a file, a URL or hf://OWNER/NAME")
+    parser.add_argument("--config", help="a file or a shipped name (default: the checkpoint's own)")
+    if device:
+        parser.add_argument("--device", help="such as cpu or cuda:1 (default: a GPU, if any)")
+    add_options_argument(parser)
+
+
 def add_run_arguments(parser: argparse.ArgumentParser) -> None:
     add_config_arguments(parser)
     parser.add_argument(

@@ -3,25 +3,39 @@
 import argparse
 import io
 import os
+import re
 import sys
 from collections.abc import Sequence
+from typing import NoReturn
 
-from . import benchmark, check_data, demo, report, sweep, test, train
+from . import attention, benchmark, check_data, demo, export, predict, report, sweep, test, train
 
 COMMANDS = {
     "demo": demo,
     "train": train,
     "test": test,
     "check-data": check_data,
+    "predict": predict,
+    "export": export,
     "sweep": sweep,
     "report": report,
+    "attention": attention,
     "benchmark": benchmark,
 }
 INTERRUPTED = 130
 
 
+def _without_credentials(message: str) -> str:
+    return re.sub(r"://\S*@", "://", message)
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(_without_credentials(message))
+
+
 def main(argv: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(prog="fpt", description=__doc__)
+    parser = _Parser(prog="fpt", description=__doc__)
     commands = parser.add_subparsers(dest="command", required=True)
     for name, module in COMMANDS.items():
         summary = module.__doc__
@@ -40,4 +54,4 @@ def main(argv: Sequence[str] | None = None) -> None:
 
         if (message := explain(error)) is None:
             raise
-        sys.exit(f"fpt {args.command}: error: {message}")
+        sys.exit(f"fpt {args.command}: error: {_without_credentials(message)}")

@@ -25,6 +25,10 @@ def of_type(node: Any, *names: str) -> list[dict[str, Any]]:
     return [found for _, found in walk(node) if type_name(found) in names]
 
 
+def is_segmentation(cfg: Any) -> bool:
+    return bool(cfg.get("default_scope") == "mmseg")
+
+
 def fingerprint(node: Any) -> str:
     """A short text that is the same for equal settings, in whatever order their keys came."""
 

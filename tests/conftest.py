@@ -8,6 +8,8 @@ from hypothesis import settings
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"  # read when Triton is imported
 
+from processes import Command, write_config
+
 from fpt_mmdet.data.context_set import write_context_set
 from fpt_mmdet.data.reader import forget_annotations
 
@@ -41,3 +43,12 @@ def real_data():
     if not os.environ.get("FPT_TEST_DATA"):
         pytest.skip("set FPT_TEST_DATA to the folder of real data sets")
     return Path(os.environ["FPT_TEST_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory, context_data):
+    """A finished run's config, work directory and output."""
+    folder = tmp_path_factory.mktemp("trained")
+    config = write_config(folder, "custom_hooks = [dict(type='ValLossHook')]")
+    output = Command("train.py", config, "--data", context_data, cwd=folder).succeeds()
+    return config, folder / "work_dirs/mine", output

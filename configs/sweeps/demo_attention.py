@@ -9,7 +9,11 @@ _encoder = dict(config="retinanet_r18_fpt-encoder_demo")
 variants = {
     "FPT, global": {"model.neck.st": _global, "model.neck.gt": _global},
     "FPT, sparse (default)": {},
-    "FPT, strictly local": {"model.neck.st": _local, "model.neck.gt": _local, "model.neck.rt": None},
+    "FPT, strictly local": {
+        "model.neck.st": _local,
+        "model.neck.gt": _local,
+        "model.neck.rt": None,
+    },
     "encoder, global": {**_encoder, "model.neck.attention": "global"},
     "encoder, sparse (default)": _encoder,
 }

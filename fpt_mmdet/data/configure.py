@@ -8,11 +8,12 @@ from typing import Any
 from mmdet.datasets import CocoDataset
 from mmengine import Config
 
-from ..config_tree import of_type
+from ..config_tree import is_segmentation, of_type
 from ..errors import UsageError
 from ..evaluation.coco_metric import COCO_LIMITS
 from . import classes as class_rules
 from .classes import Classes
+from .configure_labels import prepare_label_data
 from .reader import forget_annotations, image_dir_of, read_annotations
 from .splits import Split, testing_split, training_splits
 from .suitability import (
@@ -35,6 +36,8 @@ def prepare_training_data(cfg: Config, root: Path | None, options: Collection[st
         root: The folder given as `--data`. Without it, the config names its files.
         options: The keys given as `--cfg-options`, which must not be overwritten.
     """
+    if is_segmentation(cfg):
+        return prepare_label_data(cfg, root, options, None)
     forget_annotations()
     notes: list[str] = []
     splits = training_splits(root, notes) if root else (None, None)
@@ -70,6 +73,8 @@ def prepare_testing_data(
     cfg: Config, root: Path | None, options: Collection[str], trained: Mapping[str, Any]
 ) -> list[str]:
     """Set up the test data, for a checkpoint whose data set had the metainfo `trained`."""
+    if is_segmentation(cfg):
+        return prepare_label_data(cfg, root, options, trained)
     forget_annotations()
     notes: list[str] = []
     split = testing_split(root, trained.get("holdout"), notes) if root else None

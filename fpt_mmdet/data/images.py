@@ -17,6 +17,18 @@ from .image_paths import ImageFolder
 from .records import Id, ImageRecord
 
 Header = tuple[tuple[int, int], int]
+IMAGE_SUFFIXES = (
+    ".jpg",
+    ".jpeg",
+    ".jfif",
+    ".png",
+    ".bmp",
+    ".tif",
+    ".tiff",
+    ".webp",
+    ".ppm",
+    ".pgm",
+)
 MANY_IMAGES, READERS = 10_000, 6
 NAMES_TO_TRY = 50  # on each candidate folder
 MAX_PIXELS = 178_956_970  # Pillow's own limit
@@ -105,13 +117,13 @@ def _read_headers(paths: list[str]) -> list[Header]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Pillow's, on large images and on odd EXIF blocks
         if len(paths) < MANY_IMAGES or multiprocessing.current_process().daemon:
-            return list(map(_read_header, paths))
+            return list(map(read_header, paths))
         # Processes, since Pillow parses headers in Python. They also hide a network disk's delays.
         with ProcessPoolExecutor(READERS, multiprocessing.get_context("fork")) as pool:
-            return list(pool.map(_read_header, paths, chunksize=500))
+            return list(pool.map(read_header, paths, chunksize=500))
 
 
-def _read_header(path: str) -> Header:
+def read_header(path: str) -> Header:
     """The image's size as stored, and its EXIF orientation."""
     try:
         with Image.open(path) as image:

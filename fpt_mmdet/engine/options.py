@@ -78,11 +78,17 @@ def apply_options(cfg: Config, options: Mapping[str, Any]) -> None:
         _check_key(key, before, after)
     for key in VERSION_2_KEYS.keys() & before.keys():
         # A config may use such a name for a variable of its own, or inherit one from a base.
-        own = re.search(rf"^{key}\s*=", Path(cfg.filename).read_text("utf-8"), re.MULTILINE)
+        own = re.search(rf"^{key}\s*=", _own_text(cfg), re.MULTILINE)
         if (own or key != "optimizer") and not _paths_holding(
             before, partial(_may_come_from, before[key])
         ):
             raise _version_2_error(key)
+
+
+def _own_text(cfg: Config) -> str:
+    """Without its bases'. A config from a checkpoint has no file."""
+    file = Path(cfg.filename or "")
+    return file.read_text("utf-8") if file.is_file() else ""
 
 
 def _may_come_from(variable: Any, _: str, value: Any) -> bool:

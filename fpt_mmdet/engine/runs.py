@@ -14,9 +14,11 @@ from mmengine.runner.checkpoint import CheckpointLoader
 from ..data.configure import prepare_testing_data, prepare_training_data
 from ..errors import UsageError
 from .config_files import find_config
+from .extras import import_extras, require_segmentation
 from .options import apply_options
 from .runner import CarefulRunner
 from .test_time_augmentation import use_test_time_augmentation
+from .weights import trained_metainfo
 from .work_dir import plan_start
 
 TRAINING_ONLY = (
@@ -33,6 +35,8 @@ def read_config(path: Path) -> Config:
     try:
         return Config.fromfile(path)
     except Exception as error:  # a config is the user's program
+        if isinstance(error, ModuleNotFoundError) and "mmseg" in str(error):
+            require_segmentation()
         cause = error.__context__ if isinstance(error, ImportError) and error.__context__ else error
         raise UsageError(f"{path} could not be read: {type(cause).__name__}: {cause}") from error
 
@@ -42,6 +46,7 @@ def load_config(
 ) -> Config:
     path = find_config(name)
     cfg = read_config(path)
+    import_extras(cfg)
     apply_options(cfg, options or {})
     if "model" not in cfg:
         raise UsageError(f"{path} has no `model`, so it is not a detector's config.")
@@ -72,8 +77,7 @@ def testing_runner(
     tta: bool = False,
 ) -> Runner:
     """A runner that is ready to `test()`, with the checkpoint's classes."""
-    meta = CheckpointLoader.load_checkpoint(checkpoint, "cpu", logger="silent").get("meta", {})
-    trained = {key.lower(): value for key, value in (meta.get("dataset_meta") or meta).items()}
+    trained = trained_metainfo(CheckpointLoader.load_checkpoint(checkpoint, "cpu", logger="silent"))
     notes = prepare_testing_data(cfg, data, options, trained)
     cfg.merge_from_dict({"load_from": checkpoint, "resume": False, **dict.fromkeys(TRAINING_ONLY)})
     if tta:

@@ -24,6 +24,9 @@ class StopRequest:
     #: The signal that asked to stop, or 0.
     number = 0
 
+    def __init__(self, on_request: Callable[[], None] = lambda: None) -> None:
+        self.on_request = on_request
+
     @contextmanager
     def listening(self) -> Iterator[None]:
         if threading.current_thread() is not threading.main_thread():
@@ -41,6 +44,7 @@ class StopRequest:
         if number == self.number == signal.SIGINT:
             raise KeyboardInterrupt
         self.number = number
+        self.on_request()
 
 
 @cache

@@ -14,6 +14,12 @@ def first_non_finite(state: Mapping[str, Any]) -> str | None:
     return next((name for name, x in tensors if not x.isfinite().all()), None)
 
 
+def trained_metainfo(checkpoint: Mapping[str, Any]) -> dict[str, Any]:
+    """That of the data set that it was trained on. MMDetection 2 kept `CLASSES` a level up."""
+    meta = checkpoint.get("meta") or {}
+    return {key.lower(): value for key, value in (meta.get("dataset_meta") or meta).items()}
+
+
 def load_weights(
     model: nn.Module, checkpoint: Mapping[str, Any], source: str, *, fine_tuning: bool
 ) -> list[str]:

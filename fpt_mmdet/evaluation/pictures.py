@@ -1,12 +1,14 @@
 """Draw boxes and masks on images, and lay images out on a sheet."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+import cv2
 import matplotlib
 import numpy as np
-from matplotlib.colors import to_hex
+from matplotlib.colors import to_rgb
 from mmcv.transforms import LoadImageFromFile
 from PIL import Image, ImageDraw, ImageFont
 from pycocotools import mask as rle
@@ -15,14 +17,20 @@ from ..data.objects import encode_mask
 from ..data.records import ImageRecord
 
 FONT = Path(matplotlib.get_data_path()) / "fonts/ttf/DejaVuSans.ttf"
-COLOURS = [to_hex(colour) for colour in matplotlib.color_sequences["tab10"]]
+Colour = tuple[int, ...]  # blue, green, red
+COLOURS: list[Colour] = [
+    tuple(round(255 * part) for part in to_rgb(colour)[::-1])
+    for name in ("tab10", "Dark2")
+    for colour in matplotlib.color_sequences[name]
+]
+TINT = 0.43
 TILE_SIDE = 448
 CAPTION_HEIGHT, GAP = 22, 6
 MOST_LABELS = 25  # more would hide the picture
 
 
 class Mark(NamedTuple):
-    box: Sequence[float]  # x1, y1, x2, y2
+    box: Sequence[float] | None  # x1, y1, x2, y2
     label: int  # picks the colour
     text: str
     mask: np.ndarray | None = None
@@ -54,24 +62,72 @@ def draw(image: Image.Image, marks: Sequence[Mark]) -> Image.Image:
     """A copy of `image` that fits a tile, with the marks on it."""
     scale = TILE_SIDE / max(image.size)
     size = max(1, round(image.width * scale)), max(1, round(image.height * scale))
-    tile = image.resize(size, Image.Resampling.BILINEAR)
-    pen, font = ImageDraw.Draw(tile), ImageFont.truetype(FONT, 11)
+    tile = np.asarray(image.resize(size, Image.Resampling.BILINEAR))[..., ::-1].copy()
+
+    def fitted(mark: Mark) -> Mark:
+        mask = None if mark.mask is None else cv2.resize(_as_bytes(mark.mask), size)
+        return mark._replace(box=mark.box and [value * scale for value in mark.box], mask=mask)
+
+    return Image.fromarray(paint(tile, [fitted(mark) for mark in marks])[..., ::-1])
+
+
+def _as_bytes(mask: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(mask).view(np.uint8)
+
+
+def paint(pixels: np.ndarray, marks: Sequence[Mark]) -> np.ndarray:
+    """Draw on a BGR image, in place. Marks with no box are named in a list in the corner."""
+    zoom = max(1.0, max(pixels.shape[:2]) / 640)
+    few, font_size, listed = len(marks) <= MOST_LABELS, round(11 * zoom), 0
     for mark in marks:
         if mark.mask is not None:
-            tint = Image.fromarray(np.ascontiguousarray(mark.mask, np.uint8) * 110).resize(size)
-            tile.paste(COLOURS[mark.label % len(COLOURS)], mask=tint)
+            _tint(pixels, _as_bytes(mark.mask), _colour(mark.label))
     for mark in marks:
-        colour = COLOURS[mark.label % len(COLOURS)]
-        left, top, right, bottom = (value * scale for value in mark.box)
-        few = len(marks) <= MOST_LABELS
-        pen.rectangle((left, top, max(left, right), max(top, bottom)), None, colour, 1 + few)
-        if few:
-            width = pen.textlength(text := " ".join(mark.text.split()), font) + 4
-            x, y = max(0, min(left, tile.width - width)), top - 13 if top >= 13 else bottom
-            y = min(y, tile.height - 13)
-            pen.rectangle((x, y, x + width, y + 13), colour)
-            pen.text((x + 2, y), text, "white", font)
-    return tile
+        colour = _colour(mark.label)
+        if mark.box is not None:
+            left, top, right, bottom = map(round, mark.box)
+            cv2.rectangle(pixels, (left, top), (right, bottom), colour, round(zoom * (1 + few / 2)))
+        if few or mark.box is None:
+            # Word by word, so that the cache holds each name and each score once.
+            tag = np.hstack([_word(word, colour, font_size) for word in mark.text.split() or [""]])
+            if mark.box is None:
+                _paste(pixels, tag, 0, listed)
+                listed += len(tag)
+            else:
+                _paste(pixels, tag, left, top - len(tag) if top >= len(tag) else bottom)
+    return pixels
+
+
+def _colour(label: int) -> Colour:
+    return COLOURS[label % len(COLOURS)]
+
+
+def _tint(pixels: np.ndarray, mask: np.ndarray, colour: Colour) -> None:
+    x, y, width, height = cv2.boundingRect(mask)
+    if width:
+        region = np.s_[y : y + height, x : x + width]
+        blend = np.hstack([np.eye(3) * (1 - TINT), np.array(colour)[:, None] * TINT])
+        cv2.copyTo(cv2.transform(pixels[region], blend), mask[region], pixels[region])
+
+
+@lru_cache(maxsize=2048)
+def _word(text: str, colour: Colour, size: int) -> np.ndarray:
+    font = _font(size)
+    tag = Image.new("RGB", (round(font.getlength(text)) + size // 3 + 1, size * 5 // 4), colour)
+    ImageDraw.Draw(tag).text((size // 6 + 1, 0), text, "white", font)
+    return np.asarray(tag)
+
+
+@lru_cache(maxsize=16)
+def _font(size: int) -> ImageFont.FreeTypeFont:
+    return ImageFont.truetype(FONT, size)
+
+
+def _paste(pixels: np.ndarray, tag: np.ndarray, x: int, y: int) -> None:
+    """As near to (x, y) as the tag fits."""
+    tag = tag[: pixels.shape[0], : pixels.shape[1]]
+    x, y = max(0, min(x, pixels.shape[1] - tag.shape[1])), max(0, min(y, len(pixels) - len(tag)))
+    pixels[y : y + tag.shape[0], x : x + tag.shape[1]] = tag
 
 
 def sheet(tiles: Sequence[tuple[str, Image.Image]], columns: int, footer: str = "") -> Image.Image:
@@ -80,7 +136,7 @@ def sheet(tiles: Sequence[tuple[str, Image.Image]], columns: int, footer: str = 
     heights = [max(tile.height for _, tile in row) + CAPTION_HEIGHT + GAP for row in rows]
     width = min(columns, len(tiles)) * (TILE_SIDE + GAP) + GAP
     page = Image.new("RGB", (width, sum(heights) + CAPTION_HEIGHT * bool(footer)), "white")
-    pen, font = ImageDraw.Draw(page), ImageFont.truetype(FONT, 13)
+    pen, font = ImageDraw.Draw(page), _font(13)
     for number, row in enumerate(rows):
         top = sum(heights[:number])
         for column, (caption, tile) in enumerate(row):

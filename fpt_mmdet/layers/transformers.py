@@ -54,7 +54,7 @@ class MixtureTransformer(nn.Module):
         q, k, v = self.query(query), self.key(source), self.value(source)
 
         if self.mix is None:
-            pi = q.new_full((len(q), options.parts), 1 / options.parts)
+            pi = q.new_full((q.shape[0], options.parts), 1 / options.parts)
         else:
             summary = (
                 mean_of_zeroed(k, source_mask)
@@ -113,10 +113,13 @@ class RenderingTransformer(nn.Module):
         )
         self.merge = MaskedConv(channels, channels, kernel_size)
 
+    def channel_weights(self, source: Tensor, mask: Tensor | None) -> Tensor:
+        return self.key(mean_of_zeroed(source, mask))  # which is the mean of K
+
     def forward(
         self, query: Tensor, source: Tensor, query_mask: Tensor | None, source_mask: Tensor | None
     ) -> Tensor:
-        w = self.key(mean_of_zeroed(source, source_mask))  # which is the mean of K
+        w = self.channel_weights(source, source_mask)
         attended = self.refine(self.query(query) * w[:, None, None])
 
         # V's projection and the first convolution are both linear, so they make one convolution.

@@ -5,5 +5,14 @@ from .fpt import FPT
 from .fpt_encoder import FPTEncoder
 from .pyramid_transformer import PyramidTransformer
 from .rivals import ASFF, BiFPN
+from .unscathed_pyramid import UnscathedPyramid
 
-__all__ = ["ASFF", "FPT", "BiFPN", "ConvControl", "FPTEncoder", "PyramidTransformer"]
+__all__ = [
+    "ASFF",
+    "FPT",
+    "BiFPN",
+    "ConvControl",
+    "FPTEncoder",
+    "PyramidTransformer",
+    "UnscathedPyramid",
+]

@@ -61,7 +61,7 @@ class LevelGeometry:
         current = current_image_sizes()
         if current is None or not current.padded:
             return [None] * len(levels)
-        if len(current.sizes) - 1 != len(levels[0]):
+        if current.sizes.shape[0] - 1 != levels[0].shape[0]:
             raise UsageError(
                 f"The neck got a batch of {len(levels[0])}, not the {len(current.sizes) - 1}"
                 " images of its detector, so their padding is unknown. Call the neck inside"

@@ -87,7 +87,10 @@ class BiFPN(FPNCompatibleNeck):
         check_choice("norm", norm, NORMS)
         self.remove_output_convs()
         self.layers = nn.Sequential(
-            *(_BidirectionalLayer(self.num_outs, self.out_channels, norm) for _ in range(num_layers))
+            *(
+                _BidirectionalLayer(self.num_outs, self.out_channels, norm)
+                for _ in range(num_layers)
+            )
         )
 
     def forward(self, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:

@@ -9,6 +9,7 @@ from torch import Tensor
 from ..errors import UsageError, check_choice
 from .kernels.registration import define_operator
 from .kernels.triton_limits import MAX_WIDTH, wants_triton
+from .portable import is_exporting, portable_deformable
 from .precision import no_autocast, result_dtype
 from .reference import dense_deformable, is_tiny
 
@@ -46,13 +47,15 @@ def deformable_attention(
         and value.shape[1] == sum(height * width for height, width in shapes)
         and locations.shape == (*weights.shape, 2)
         and weights.ndim == 5
-        and (weights.shape[0], *weights.shape[2:4]) == (len(value), value.shape[2], len(shapes))
+        and (weights.shape[0], *weights.shape[2:4]) == (value.shape[0], value.shape[2], len(shapes))
     ):
         raise UsageError(
             f"For levels of shapes {list(shapes)}, expected value [B, tokens, heads, D], locations"
             " [B, Nq, heads, levels, points, 2] and weights [B, Nq, heads, levels, points], not"
             f" {list(value.shape)}, {list(locations.shape)} and {list(weights.shape)}."
         )
+    if is_exporting():
+        return portable_deformable(value, shapes, locations, weights)
     dtype = result_dtype(value)
     if backend is None and wants_triton(value, dtype) and value.shape[3] <= MAX_WIDTH:
         backend = "triton"

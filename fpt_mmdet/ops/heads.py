@@ -47,4 +47,8 @@ def batch_to_heads(x: Tensor, heads: int) -> Tensor:
 
 def for_each_head(mask: Tensor | None, heads: int) -> Tensor | None:
     """A mask [B, ...] to go with `heads_to_batch`."""
-    return None if mask is None else mask.repeat_interleave(heads, 0, output_size=len(mask) * heads)
+    return (
+        None
+        if mask is None
+        else mask.repeat_interleave(heads, 0, output_size=mask.shape[0] * heads)
+    )

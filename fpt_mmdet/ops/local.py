@@ -9,6 +9,7 @@ from ..errors import check_choice, check_count
 from .kernels.registration import define_operator
 from .kernels.triton_limits import triton_takes_local, wants_triton
 from .masking import zero_padding
+from .portable import is_exporting, portable_local
 from .precision import no_autocast, result_dtype
 from .reference import dense_local, is_tiny
 from .similarity import SharedKeys, check_operands, gain_and_key_bias
@@ -77,7 +78,9 @@ def local_attention(
         keys, values, real = shared
         check_operands(q.flatten(1, 2), keys, values, mix, real, similarity, ndim=3)
         shared = zero_padding(keys, real).to(dtype), zero_padding(values, real).to(dtype), real
-    if backend is None:
+    if is_exporting():
+        backend = "portable"
+    elif backend is None:
         tile_keys = (window + 3) ** 2 + (0 if shared is None else shared[0].shape[1])
         if wants_triton(q, dtype) and triton_takes_local(
             tile_keys, q.shape[3] // mix.shape[1], v.shape[3]
@@ -101,9 +104,8 @@ def local_attention(
         k, v, real = _as_tokens(k, v, key_mask, edge, shared)
         parts = k.unflatten(-1, (mix.shape[1], -1))
         gain, bias = gain_and_key_bias(parts, similarity, scale, real[..., None])
-        return _operator(
-            q, k, bias, v, mix.to(bias.dtype), gain, height, width, window, stride, backend
-        )
+        operands = q, k, bias, v, mix.to(bias.dtype), gain, height, width, window, stride
+        return portable_local(*operands) if backend == "portable" else _operator(*operands, backend)
 
 
 def _as_tokens(
@@ -119,7 +121,7 @@ def _as_tokens(
         )
 
     k, v = k.flatten(1, 2), v.flatten(1, 2)
-    zero_k, zero_v = (x.new_zeros(len(x), 1, x.shape[2]) for x in (k, v))
+    zero_k, zero_v = (x.new_zeros(x.shape[0], 1, x.shape[2]) for x in (k, v))
     groups = [
         (k, v, flags(k, key_mask if edge == "mask" else None)),
         (zero_k, zero_v, flags(zero_k, None, edge == "zeros")),

@@ -8,6 +8,11 @@ from torch import Tensor
 from .precision import no_autocast, widen
 
 
+def cells_for(length: int, size: int) -> int:
+    """How many cells of `size` cover `length`. No term is negative, since ONNX rounds towards 0."""
+    return (length + size - 1) // size
+
+
 def zero_padding(x: Tensor, mask: Tensor | None) -> Tensor:
     """Zero `x` [..., C] where `mask` [...] is False, even if it holds NaN there."""
     return x if mask is None else torch.where(mask.unsqueeze(-1), x, 0)
@@ -35,7 +40,7 @@ def masked_pool(x: Tensor, mask: Tensor | None, size: int) -> tuple[Tensor, Tens
         return x, mask
 
     rows, columns = (
-        _membership(torch.arange(side, device=x.device)[None] // size, -(-side // size))
+        _membership(torch.arange(side, device=x.device)[None] // size, cells_for(side, size))
         for side in x.shape[1:3]
     )
     pooled, real = _average_cells(x, mask, rows, columns)

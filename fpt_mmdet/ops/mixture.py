@@ -10,6 +10,7 @@ from .fused import fused_mixture
 from .kernels.registration import define_operator
 from .kernels.triton_limits import triton_takes_mixture, wants_triton
 from .masking import zero_padding
+from .portable import is_exporting
 from .precision import no_autocast, result_dtype
 from .reference import dense_mixture, is_tiny
 from .similarity import check_operands, gain_and_key_bias, split_parts
@@ -58,8 +59,8 @@ def mixture_attention(
     if scale is None:
         scale = (q.shape[-1] / mix.shape[1]) ** -0.5
     dtype = result_dtype(q, k, v)
-    if q.numel() == 0 or v.numel() == 0:
-        backend = "reference"  # nothing to compute, and the kernels refuse empty tensors
+    if is_exporting() or q.numel() == 0 or v.numel() == 0:
+        backend = "reference"  # ONNX has no such kernel, and ours refuse empty tensors
     elif backend is None:
         backend = _fastest(q, v, mix, dtype)
 

@@ -51,10 +51,11 @@ def convert_detr(weights: dict[str, Tensor]) -> dict[str, Any]:
         parts = [state.pop(name.replace(".q_proj.", f".{x}_proj.")) for x in "qkv"]
         state[name.replace(".q_proj.", ".in_proj_")] = torch.cat(parts)
 
+    meta: dict[str, Any] = {"converted_from": "transformers DETR"}
     if len(state["bbox_head.fc_cls.bias"]) != COCO_SLOTS:
-        return {"state_dict": state}
+        return {"state_dict": state, "meta": meta}
     slots = [slot for slot in range(COCO_SLOTS) if slot not in UNUSED_COCO_IDS]
     for name in ("bbox_head.fc_cls.weight", "bbox_head.fc_cls.bias"):
         state[name] = state[name][slots]
-    meta = {"dataset_meta": {"classes": CocoDataset.METAINFO["classes"]}}
+    meta["dataset_meta"] = {"classes": CocoDataset.METAINFO["classes"]}
     return {"state_dict": state, "meta": meta}

@@ -8,7 +8,7 @@ size before it is carried along too.
 
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import wraps
 from typing import Any, NamedTuple
 
@@ -38,18 +38,22 @@ def current_image_sizes() -> ImageSizes | None:
     return _current.sizes
 
 
-@contextmanager
-def image_sizes(images: Sequence[Size], batch: Size) -> Iterator[None]:
+def image_sizes(images: Sequence[Size], batch: Size) -> AbstractContextManager[None]:
     """Tell necks each image's (height, width), and the (height, width) that all are padded to."""
     padded = any(tuple(size) != tuple(batch) for size in images)
-    previous, _current.sizes = _current.sizes, ImageSizes(torch.tensor([*images, batch]), padded)
+    return known_sizes(ImageSizes(torch.tensor([*images, batch]), padded))
+
+
+@contextmanager
+def known_sizes(sizes: ImageSizes) -> Iterator[None]:
+    previous, _current.sizes = _current.sizes, sizes
     try:
         yield
     finally:
         _current.sizes = previous
 
 
-def _real_size(sample: Any, batch: Size) -> Size:
+def real_size(sample: Any, batch: Size) -> Size:
     height, width = sample.get("img_shape", batch)[:2]
     # A fraction stays true when a batch augmentation resizes the images.
     real_height, real_width = sample.get("unpadded_fraction", (1, 1))
@@ -73,7 +77,7 @@ def install() -> None:
         if not data_samples or not isinstance(inputs, Tensor):
             return upstream_forward(self, inputs, data_samples, mode)
         batch = inputs.shape[-2], inputs.shape[-1]
-        with image_sizes([_real_size(sample, batch) for sample in data_samples], batch):
+        with image_sizes([real_size(sample, batch) for sample in data_samples], batch):
             return upstream_forward(self, inputs, data_samples, mode)
 
     @wraps(upstream_pad)

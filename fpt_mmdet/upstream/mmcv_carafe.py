@@ -23,7 +23,9 @@ def carafe(features: Tensor, masks: Tensor, kernel_size: int, groups: int, scale
     # [B, groups, H, W, fine places, neighbours]
     weights = F.pixel_unshuffle(masks, scale).unflatten(1, (groups, kernel_size**2, scale**2))
     out = weights.permute(0, 1, 4, 5, 3, 2).to(around.dtype) @ around
-    return F.pixel_shuffle(out.permute(0, 1, 5, 4, 2, 3).reshape(len(out), -1, height, width), scale)
+    return F.pixel_shuffle(
+        out.permute(0, 1, 5, 4, 2, 3).reshape(len(out), -1, height, width), scale
+    )
 
 
 def install() -> None:

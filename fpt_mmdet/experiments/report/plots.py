@@ -45,7 +45,9 @@ def _finish(figure: Figure, title: str, handles: dict[str, Any], path: Path) -> 
 def plot_costs(results: Results, path: Path) -> bool:
     """Returns whether there was anything to plot."""
     key = _headline(results)
-    costs = [c for c in ("parameters", "flops", "seconds") if any(c in v.cost for v in results.variants)]
+    costs = [
+        c for c in ("parameters", "flops", "seconds") if any(c in v.cost for v in results.variants)
+    ]
     if key is None or not costs:
         return False
     figure, handles = Figure(figsize=(3 * len(costs) + 0.5, 4), layout="constrained"), {}

@@ -27,7 +27,9 @@ class Table(NamedTuple):
 def figures(results: Results) -> list[Figures]:
     """For each row, every figure under a name of its own."""
     baseline = next(variant for variant in results.variants if variant.name == results.baseline)
-    rows = [{"name": row["name"], "status": "published", **row["scores"]} for row in results.published]
+    rows = [
+        {"name": row["name"], "status": "published", **row["scores"]} for row in results.published
+    ]
     for variant in results.variants:
         finished = sum(run.status == "finished" for run in variant.runs)
         row = {"name": variant.name, "seeds": finished, "status": _status(variant)}

@@ -12,7 +12,11 @@ from ...errors import UsageError, check_choice, check_count, suggestion
 
 SETTINGS = (
     *("base", "options", "variants", "grid", "seeds", "baseline", "title"),
-    *("data", "processes", "slurm", "published"),
+    *("data", "arguments", "processes", "slurm", "published"),
+)
+ARGUMENTS = (
+    *("--amp", "--amp-dtype=fp16", "--amp-dtype=bf16"),
+    *("--compile", "--channels-last", "--auto-scale-lr"),
 )
 MOST_RUNS = 2000
 # Each run's own, which the sweep sets.
@@ -36,6 +40,7 @@ class Sweep:
     seeds: list[int]
     baseline: str
     data: Path | None = None
+    arguments: list[str] = field(default_factory=list)
     processes: int = 1
     slurm: dict[str, Any] = field(default_factory=dict)
     published: list[dict[str, Any]] = field(default_factory=list)
@@ -63,6 +68,10 @@ def _sweep(path: Path, content: dict[str, Any]) -> Sweep:
     if not whole or not seeds or len(set(seeds)) < len(seeds):
         raise UsageError(f"seeds must list different integers from 0 up, not {seeds!r}.")
     check_count("processes", processes := content.get("processes", 1))
+    arguments = content.get("arguments", [])
+    arguments = arguments.split() if isinstance(arguments, str) else list(arguments)
+    for argument in arguments:
+        check_choice("Each of arguments", argument, ARGUMENTS)
 
     variants = _variants(path.parent, content, MOST_RUNS // len(seeds))
     baseline = content.get("baseline", variants[0].name)
@@ -78,6 +87,7 @@ def _sweep(path: Path, content: dict[str, Any]) -> Sweep:
         seeds=list(seeds),
         baseline=baseline,
         data=Path(content["data"]) if content.get("data") else None,
+        arguments=sorted(arguments),
         processes=processes,
         slurm=_mapping("slurm", content.get("slurm", {})),
         published=published,

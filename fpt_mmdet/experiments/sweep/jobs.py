@@ -41,6 +41,7 @@ class Job:
     config: str
     seed: int
     data: Path | None
+    arguments: list[str]
     processes: int
     parent: "Job | None"
     module_folder: Path  # where the config's `custom_imports` may be
@@ -77,16 +78,15 @@ class Job:
                 self.fail(_cause(log.read().decode(errors="replace"), status))
 
     def _train(self, log: Any, environment: Mapping[str, str]) -> int:
-        config = self.own_folder / "config.py"
-        write_atomically(config, self.config.encode())
-        command = ["-m", "fpt_cli", "train", str(config), f"--work-dir={self.folder}", "--resume"]
-        command += [f"--data={self.data}"] if self.data else []
-        command += ["--cfg-options", f"randomness.seed={self.seed}"]
+        config, text = self.own_folder / "config.py", self.config
         if self.parent:
             # As a line of the config, since an option's value may hold no comma or bracket.
-            name = Path((self.parent.folder / "last_checkpoint").read_text().strip()).name
-            line = f"\nload_from = {str(self.parent.folder / name)!r}\n"
-            write_atomically(config, (self.config + line).encode())
+            name = Path((self.parent.folder / "last_checkpoint").read_text("utf-8").strip()).name
+            text += f"\nload_from = {str(self.parent.folder / name)!r}\n"
+        write_atomically(config, text.encode())
+        command = ["-m", "fpt_cli", "train", str(config), f"--work-dir={self.folder}", "--resume"]
+        command += [f"--data={self.data}"] if self.data else []
+        command += [*self.arguments, "--cfg-options", f"randomness.seed={self.seed}"]
         if self.processes > 1:  # as dist_train.sh does
             torchrun = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
             command = [*torchrun, f"--nproc-per-node={self.processes}", *command]

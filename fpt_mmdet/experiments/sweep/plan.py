@@ -56,6 +56,7 @@ def plan_sweep(
                 config=text,
                 seed=seed,
                 data=sweep.data and sweep.data.absolute(),
+                arguments=sweep.arguments,
                 processes=sweep.processes,
                 parent=parent,
                 module_folder=variant.config.resolve().parent,
@@ -102,7 +103,7 @@ def _check(
     # A folder of images and labels has no file that lists them.
     contents += [_listing(node) for _, node in walk(loaders) if _is_folder_data(node)]
     text = Config(settings, format_python_code=False).pretty_text
-    return text, [settings, contents]
+    return text, [settings, contents, *sweep.arguments]
 
 
 def _try_model(cfg: Config) -> None:

@@ -10,6 +10,7 @@ from torch import Tensor
 from ...errors import check_choice, check_count
 from ...ops import local_attention, masked_grid_pool, masked_pool, multi_head_attention
 from ...ops.heads import batch_to_heads, for_each_head, heads_to_batch
+from ...ops.masking import cells_for
 from .attention import ProjectedAttention
 from .layout import TokenLayout
 from .registries import ATTENTION_KINDS
@@ -78,7 +79,7 @@ class WindowAttention(ProjectedAttention):
         """Cut maps, of which each has `zoom` cells to one of the windows', at the same places."""
         rows, columns = (
             max(
-                -(-(level.shape[axis] + self.offset * zoom) // (self.size * zoom))
+                cells_for(level.shape[axis] + self.offset * zoom, self.size * zoom)
                 for level, zoom in zip(maps, zooms, strict=True)
             )
             for axis in (0, 1)
@@ -113,7 +114,7 @@ class SparseAttention(ProjectedAttention):
         heads = self.num_heads
         pooled_k, pooled_v, real = _reduce(k, v, layout, partial(masked_grid_pool, cells=self.grid))
         shared = heads_to_batch(pooled_k), heads_to_batch(pooled_v), for_each_head(real, heads)
-        one_part = q.new_ones(len(q) * heads, 1)
+        one_part = q.new_ones(q.shape[0] * heads, 1)
         outs = []
         for *maps, mask in zip(*map(layout.split, (q, k, v)), layout.masks, strict=True):
             q_map, k_map, v_map = map(heads_to_batch, maps)

@@ -10,6 +10,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..masking import cells_for
+
 TILE_SIDE = 4  # in queries: larger tiles waste work on the halo, smaller ones starve the products
 
 
@@ -34,7 +36,7 @@ class Tiling:
         self.batch, self.height, self.width = shape
         cells = max(1, TILE_SIDE // stride)  # keys along a tile's side, without the halo
         self.side = cells * stride
-        self.rows, self.columns = -(-self.height // self.side), -(-self.width // self.side)
+        self.rows, self.columns = (cells_for(length, self.side) for length in shape[1:])
 
         def count(*limits: int) -> Tensor:
             return torch.arange(*limits, device=device)
@@ -44,7 +46,7 @@ class Tiling:
         x = (count(self.columns)[:, None] * cells + span)[None, :, None, :]
         inside = (y >= 0) & (y < key_height) & (x >= 0) & (x < key_width)
         own = torch.where(inside, y * key_width + x, outside).flatten(2).flatten(0, 1)
-        shared = count(outside + 1, tokens).expand(len(own), -1)
+        shared = count(outside + 1, tokens).expand(own.shape[0], -1)
         starts = count(self.batch)[:, None, None] * tokens
         self.index = (starts + torch.cat([own, shared], 1)).flatten(0, 1)
 
@@ -62,7 +64,7 @@ class Tiling:
     def cut(self, x: Tensor, parts: int = 1) -> Tensor:
         """[B, H, W, C] -> [tiles, parts, queries, C / parts]"""
         below, right = self.rows * self.side - self.height, self.columns * self.side - self.width
-        if below or right:
+        if torch.compiler.is_compiling() or below or right:  # a graph must hold for any size
             x = F.pad(x, (0, 0, 0, right, 0, below))
         x = x.view(-1, self.side, self.columns, self.side, parts, x.shape[-1] // parts)
         return (

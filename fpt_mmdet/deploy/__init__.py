@@ -1,0 +1,1 @@
+"""Use a trained model: predict on images and video, and export."""

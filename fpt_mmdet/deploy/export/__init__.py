@@ -1,0 +1,1 @@
+"""Write a trained model as ONNX, and check the file."""

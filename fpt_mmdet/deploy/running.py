@@ -1,0 +1,102 @@
+"""Predict on a whole source, and write the results as they come."""
+
+import sys
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from itertools import groupby, islice
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from tqdm import tqdm
+
+from ..engine.signals import StopRequest
+from ..errors import UsageError, check_count
+from .outputs import Outputs, default_folder
+from .predictor import Predictor
+from .sources import Frame, open_source
+
+Item = TypeVar("Item")
+Batch = list[tuple[Frame, dict[str, Any]]]
+WAITING_WRITES = 4
+
+
+class Summary(NamedTuple):
+    folder: Path
+    frames: int
+    detections: int
+    #: A message for each input that could not be read, or not to its end.
+    failures: list[str]
+    #: The signal that ended it early, or 0.
+    signal: int
+
+
+def predict_source(
+    predictor: Predictor,
+    source: str | int | Path,
+    out: str | Path | None = None,
+    *,
+    batch_size: int = 1,
+    draw: bool = True,
+    max_frames: int | None = None,
+    reconnects: int = 5,
+) -> Summary:
+    """As `fpt predict` does. `source` is an image, a folder, a video, a camera's number or a URL."""
+    check_count("--batch-size", batch_size)
+    if max_frames is not None:
+        check_count("--max-frames", max_frames)
+    if reconnects < 0:
+        raise UsageError(f"--reconnects must be 0 or more, not {reconnects}.")
+    failures: list[str] = []
+
+    def on_failure(message: str) -> None:
+        failures.append(message)
+        tqdm.write(message, sys.stderr)
+
+    frames = open_source(source, predictor.read, reconnects, on_failure)
+    folder, done, found = default_folder() if out is None else Path(out), 0, 0
+    total = min(filter(None, (frames.total, max_frames)), default=None)
+    request = StopRequest(frames.close)
+    with ExitStack() as stack:
+        stack.enter_context(request.listening())
+        outputs = stack.enter_context(closing(Outputs(folder, drawn=draw, live=frames.live)))
+        each: Any = stack.enter_context(closing(iter(frames)))  # type: ignore[type-var]
+        reader, writer = (stack.enter_context(ThreadPoolExecutor(1)) for _ in range(2))
+        bar = stack.enter_context(tqdm(total=total, unit="frame", **_bar_style()))
+
+        batches = _batches(predictor, islice(each, max_frames), 1 if frames.live else batch_size)
+        writes: deque[Future[None]] = deque()
+        for batch in batches if frames.live else _read_ahead(batches, reader):
+            results = predictor.predict([item for _, item in batch])
+            for (frame, _), detections in zip(batch, results, strict=True):
+                writes.append(writer.submit(outputs.write, frame, detections))
+                done, found = done + 1, found + len(detections)
+            while len(writes) > WAITING_WRITES:
+                writes.popleft().result()
+            bar.update(len(batch))
+            if request.number:
+                break
+        for write in writes:
+            write.result()
+    return Summary(folder, done, found, failures, request.number)
+
+
+def _bar_style() -> dict[str, Any]:
+    """In a log file, a line now and then."""
+    return {} if sys.stderr.isatty() else {"mininterval": 30, "maxinterval": 60, "delay": 30}
+
+
+def _batches(predictor: Predictor, frames: Iterable[Frame], size: int) -> Iterator[Batch]:
+    """Only images of one size share a batch, since padding would change their results."""
+    prepared = ((frame, predictor.prepare(frame.pixels)) for frame in frames)
+    for _, alike in groupby(prepared, lambda pair: getattr(pair[1]["inputs"], "shape", None)):
+        while batch := list(islice(alike, size)):
+            yield batch
+
+
+def _read_ahead(items: Iterator[Item], pool: ThreadPoolExecutor) -> Iterator[Item]:
+    coming = pool.submit(next, items, None)
+    while (item := coming.result()) is not None:
+        coming = pool.submit(next, items, None)
+        yield item

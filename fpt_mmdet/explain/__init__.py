@@ -1,0 +1,1 @@
+"""Show what a trained neck attends to."""
