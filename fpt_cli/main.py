@@ -26,7 +26,7 @@ INTERRUPTED = 130
 
 
 def _without_credentials(message: str) -> str:
-    return re.sub(r"://\S*@", "://", message)
+    return re.sub(r"(://[^\s?]*)\?\S*", r"\1", re.sub(r"://\S*@", "://", message))
 
 
 class _Parser(argparse.ArgumentParser):

@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--page",
         type=Path,
         metavar="FILE.md",
-        help="instead, put each source's table in this page, between <!-- STEM --> and <!-- end -->",
+        help="instead, put each source's table in this page, from <!-- STEM --> to <!-- end -->",
     )
 
 

@@ -52,9 +52,9 @@ def run(args: argparse.Namespace) -> None:
     print(plan_table(plan), *notes, sep="\n", flush=True)
     if execute is None:
         return
-    write_manifest(sweep, plan, folder)
+    write_manifest(sweep, plan, options_from(args), folder)
     failed = train_sweep(plan, execute)
     print(as_console_text(make_table(collect([folder])[0])))
     print(f"For costs, plots and files: fpt report {shlex.quote(str(folder))}")
     if failed:
-        sys.exit(f"fpt sweep: {len(failed)} of the runs failed. The same command tries them again.")
+        sys.exit(f"fpt sweep: {len(failed)} of the runs did not finish. Run it again to retry.")

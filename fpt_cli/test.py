@@ -16,7 +16,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from fpt_mmdet.engine.runs import testing_runner  # first: it lets MMDetection be imported
+    from fpt_mmdet.config_tree import is_segmentation  # first: it lets MMDetection be imported
+    from fpt_mmdet.engine.runs import testing_runner
     from fpt_mmdet.errors import UsageError
 
     # isort: split
@@ -26,7 +27,16 @@ def run(args: argparse.Namespace) -> None:
     if args.out is not None and not args.out.endswith((".pkl", ".pickle")):
         raise UsageError(f"--out must end in .pkl or .pickle, not {args.out}.")
     cfg = config_from(args)
-    if args.show or args.show_dir:
+    if args.out is not None and is_segmentation(cfg):
+        raise UsageError(
+            "--out would hold every pixel's logits in memory. Save label PNGs with --cfg-options"
+            " test_evaluator.output_dir=DIR."
+        )
+    if is_segmentation(cfg) and (args.show or args.show_dir):
+        drawing = {"draw": True, "interval": 1, "show": args.show, "wait_time": args.wait_time}
+        cfg.default_hooks.visualization = {"type": "SegVisualizationHook", **drawing}
+        cfg.visualizer.save_dir = args.show_dir
+    elif args.show or args.show_dir:
         cfg = trigger_visualization_hook(cfg, args)
     runner = testing_runner(cfg, args.checkpoint, args.data, options_from(args), args.tta)
     if args.out is not None:

@@ -3,9 +3,7 @@
 import re
 import traceback
 
-from mmdet import registry
-from mmengine import Registry
-
+from .engine.extras import registries
 from .errors import UsageError, suggestion
 
 PEER_GONE = re.compile("Connection (closed|reset) by peer")
@@ -21,8 +19,9 @@ def explain(error: Exception) -> str | None:
     if isinstance(error, KeyError) and (
         unknown := re.search(r"(\w+) is not in the .*registry", text)
     ):
-        tables = [table for table in vars(registry).values() if isinstance(table, Registry)]
-        names = {name for t in tables for own in (t, t.parent or t) for name in own.module_dict}
+        names = {
+            name for t in registries() for own in (t, t.parent or t) for name in own.module_dict
+        }
         return f"The config names the unknown type {unknown[1]!r}.{suggestion(unknown[1], names)}"
     if isinstance(error, RuntimeError) and PEER_GONE.search(text):
         return "Another process of this job has ended. Its message, if it left one, says why."

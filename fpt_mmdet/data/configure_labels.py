@@ -41,8 +41,8 @@ def prepare_label_data(
     notes: list[str] = []
     checked = ("train", "val") if trained is None else ("test",)
     for stage, dataset in datasets.items():
-        if root is not None:
-            _use_folder(dataset, root, stage, testing=trained is not None, notes=notes)
+        if root is not None and (trained is None or stage == "test"):
+            _use_folder(dataset, root, stage, trained, notes)
         elif stage in checked and not dataset.get("data_prefix"):
             raise UsageError(f"Name the data with --data DIR. {LAYOUT}")
 
@@ -62,19 +62,36 @@ def prepare_label_data(
     return notes
 
 
-def _use_folder(dataset: Node, root: Path, stage: str, *, testing: bool, notes: list[str]) -> None:
+def _use_folder(
+    dataset: Node, root: Path, stage: str, trained: Mapping[str, Any] | None, notes: list[str]
+) -> None:
     split = "train" if stage == "train" else "val"
     folders, part = find_split(root, split), None
     if find_split(root, "val") is None:
-        folders, part = find_split(root, "train") or find_split(root, "all"), split
-        if stage == ("test" if testing else "val"):
-            notes.append(f"{root} has no validation split, so a fixed fifth of it is scored.")
+        test = find_split(root, "test")
+        folders, part = (
+            find_split(root, "train") or (None if test else find_split(root, "all")),
+            split,
+        )
+        # One image stands for the folder, and knows it again after a move.
+        known = _mark(folders, (trained or {}).get("holdout")) if folders else None
+        if trained is None:
+            dataset["metainfo"] = {**dataset.get("metainfo", {}), "holdout": known}
+        elif known is None or known != trained.get("holdout"):
+            folders, part = test or folders, None
+        if folders and stage == ("val" if trained is None else "test"):
+            share = "a fixed fifth" if part else "all"
+            notes.append(f"There is no validation split, so {share} of {folders[0]} is scored.")
     if folders is None:
-        if testing and stage == "train":
-            return
         raise UsageError(f"{root} has no {split} split of images and labels. {LAYOUT}")
     prefix = {"img_path": str(folders[0].absolute()), "seg_map_path": str(folders[1].absolute())}
     dataset.update(data_root=None, data_prefix=prefix, part=part)
+
+
+def _mark(folders: tuple[Path, Path], wanted: str | None) -> str:
+    """An image's name and size: the `wanted` one if it is there, or else the first."""
+    marks = [f"{image.name} {image.stat().st_size}" for image, _ in find_pairs(*folders)]
+    return wanted if wanted in marks else marks[0]
 
 
 def _classes(datasets: list[Node], root: Path | None, stored: tuple[str, ...]) -> tuple[str, ...]:
@@ -91,7 +108,7 @@ def _classes(datasets: list[Node], root: Path | None, stored: tuple[str, ...]) -
         )
     if not 2 <= len(classes) <= IGNORED:
         raise UsageError(
-            f"Segmentation takes 2 to {IGNORED} classes, the background included, not {len(classes)}."
+            f"Segmentation takes 2 to {IGNORED} classes with the background, not {len(classes)}."
         )
     return classes
 

@@ -32,7 +32,7 @@ def find_annotation_files(root: Path, notes: list[str]) -> dict[str, Path]:
     files = sorted(_json_files(root, DEPTH))
     groups: dict[str, list[Path]] = {}
     for file in files:
-        groups.setdefault(_split_of(file.relative_to(root)), []).append(file)
+        groups.setdefault(split_of(file.relative_to(root)), []).append(file)
     for split, group in groups.items():
         # A large file that has its split to itself is not parsed twice to see what it is.
         groups[split] = [
@@ -64,7 +64,7 @@ def find_annotation_files(root: Path, notes: list[str]) -> dict[str, Path]:
 def read_split(root: Path, file: Path) -> Annotations:
     """Read an annotation file of `root`, wherever there its images are."""
     subset = file.stem.removeprefix("instances_")
-    split = _split_of(file.relative_to(root))
+    split = split_of(file.relative_to(root))
     beside = file.parent.parent if file.parent.name.lower() == "annotations" else file.parent
     bases = [base / name for base in (beside, root) for name in ("", *IMAGE_FOLDERS)]
     # The split's own folders come first, since splits may use the same image names.
@@ -73,7 +73,7 @@ def read_split(root: Path, file: Path) -> Annotations:
         for base in bases
         if base.is_dir()
         for folder in sorted(Path(entry.path) for entry in os.scandir(base) if entry.is_dir())
-        if folder.name == subset or (split != "all" and _split_of(Path(folder.name)) == split)
+        if folder.name == subset or (split != "all" and split_of(Path(folder.name)) == split)
     ]
     own.sort(key=lambda folder: folder.name != subset)
     within = [folder / name for folder in own for name in ("", *IMAGE_FOLDERS)]
@@ -92,7 +92,7 @@ def _json_files(folder: Path, depth: int) -> Iterator[Path]:
             yield Path(entry.path)
 
 
-def _split_of(relative: Path) -> str:
+def split_of(relative: Path) -> str:
     for part in reversed(relative.parts):
         words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", part)}
         splits = [split for split, known in SPLIT_WORDS.items() if words.intersection(known)]

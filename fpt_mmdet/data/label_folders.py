@@ -1,6 +1,7 @@
 """Find and check a folder of images with a label PNG each. This needs no MMSegmentation."""
 
 import hashlib
+import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -10,13 +11,13 @@ import numpy as np
 from PIL import Image
 
 from ..errors import UsageError
-from .folders import SPLIT_WORDS
+from .folders import split_of
 from .images import IMAGE_SUFFIXES, TURNED_ORIENTATIONS, read_header
 from .reader import normal_name
 from .records import VALIDATION_SHARE
 
-IMAGE_FOLDERS = ("images", "img_dir", "imgs", "JPEGImages")
-LABEL_FOLDERS = ("labels", "masks", "annotations", "ann_dir", "SegmentationClass")
+IMAGE_FOLDERS = ("images", "img_dir", "imgs", "jpegimages")
+LABEL_FOLDERS = ("labels", "masks", "annotations", "ann_dir", "segmentationclass")
 CLASS_FILE = "classes.txt"
 IGNORED = 255  # what MMSegmentation's crops, padding and metric take for "no label"
 LAYOUT = (
@@ -31,21 +32,30 @@ class Pair(NamedTuple):
 
 
 def find_split(root: Path, split: str) -> tuple[Path, Path] | None:
-    """The image and label folders of 'train' or 'val', or of 'all' in a folder with no splits."""
+    """The image and label folders of 'train', 'val' or 'test'; or of 'all', if it is unsplit."""
     if not root.is_dir():
         raise UsageError(f"The data folder {root} does not exist, or is not a folder.")
-    for word in SPLIT_WORDS.get(split, ("",)):
-        for pattern in ("{kind}/{word}", "{word}/{kind}") if word else ("{kind}",):
-            images, labels = (
-                [p for kind in kinds if (p := root / pattern.format(kind=kind, word=word)).is_dir()]
-                for kinds in (IMAGE_FOLDERS, LABEL_FOLDERS)
-            )
-            if len(images) > 1 or len(labels) > 1:
-                first, second = max(images, labels, key=len)[:2]
-                raise UsageError(f"It is unclear whether to use {first} or {second}. Rename one.")
-            if images and labels:
-                return images[0], labels[0]
-    return None
+    images, labels = (
+        [folder for folder in _folders(root) if _is_of(folder.relative_to(root), kinds, split)]
+        for kinds in (IMAGE_FOLDERS, LABEL_FOLDERS)
+    )
+    if len(images) > 1 or len(labels) > 1:
+        first, second = sorted(max(images, labels, key=len))[:2]
+        raise UsageError(f"It is unclear whether to use {first} or {second}. Rename one.")
+    return (images[0], labels[0]) if images and labels else None
+
+
+def _folders(root: Path) -> list[Path]:
+    """Two levels deep."""
+    top = [path for path in root.iterdir() if path.is_dir()]
+    return [*top, *(Path(e.path) for path in top for e in os.scandir(path) if e.is_dir())]
+
+
+def _is_of(relative: Path, kinds: tuple[str, ...], split: str) -> bool:
+    others = [part for part in relative.parts if part.lower() not in kinds]
+    if split == "all":
+        return len(relative.parts) == 1 and not others
+    return len(relative.parts) == 2 and len(others) == 1 and split_of(Path(others[0])) == split
 
 
 def read_class_names(root: Path) -> tuple[str, ...] | None:
@@ -69,7 +79,7 @@ def _files(folder: Path, suffixes: tuple[str, ...]) -> Iterator[tuple[str, Path]
 
 
 def find_pairs(images: Path, labels: Path, part: str | None = None) -> list[Pair]:
-    """Each image with the label of its name. A `part`, 'train' or 'val', is a fixed share of them."""
+    """Each image with the label of its name. A `part`, 'train' or 'val', is a fixed share."""
     by_name, pairs = dict(_files(labels, (".png",))), dict[str, Pair]()
     for name, image in _files(images, IMAGE_SUFFIXES):
         if name not in by_name:
@@ -113,8 +123,8 @@ def count_pixels(pairs: list[Pair], classes: int, ignore_index: int | None) -> n
         width, height = size[::-1] if orientation in TURNED_ORIENTATIONS else size
         if labels.shape != (height, width):
             raise UsageError(
-                f"{pair.label} is {labels.shape[1]}x{len(labels)}, but its image is {width}x{height}"
-                f"{' once turned as its EXIF says' * (orientation != 1)}. Make them one size."
+                f"{pair.label} is {labels.shape[1]}x{len(labels)}, but its image is {width}x"
+                f"{height}{' once turned as EXIF says' * (orientation != 1)}. Make them one size."
             )
         counts = np.bincount(labels.ravel(), minlength=classes)
         if ignore_index is not None and 0 <= ignore_index < len(counts):

@@ -10,12 +10,11 @@ import numpy as np
 from pycocotools import mask as rle
 
 from ..errors import UsageError
-from ..evaluation.pictures import Mark, paint
-from .predictor import Detection
-from .sources import Frame
+from ..evaluation.detections import Detection, as_marks
+from ..evaluation.pictures import paint
+from .sources import RECORDS, Frame
 from .video import Capture, is_unicode
 
-RECORDS = "predictions.jsonl"
 JPEG_QUALITY = 90
 LONGEST_HOLD = 2.0  # seconds for which a live recording shows one frame
 
@@ -60,8 +59,7 @@ class Outputs:
         self.records.flush()
 
     def _draw(self, frame: Frame, detections: list[Detection]) -> Path:
-        marks = [Mark(d.box, d.class_index, _caption(d), d.mask) for d in reversed(detections)]
-        pixels = paint(frame.pixels, marks)
+        pixels = paint(frame.pixels, as_marks(detections))
         if self.video is not None and self.video.name != frame.name:
             self._end_video()
         if frame.number is None:
@@ -89,10 +87,6 @@ class Outputs:
         raise AssertionError
 
 
-def _caption(found: Detection) -> str:
-    return found.label if found.score is None else f"{found.label} {found.score:.2f}"
-
-
 def _record(found: Detection) -> dict[str, Any]:
     record: dict[str, Any] = {"label": found.label}
     if found.score is not None and found.box is not None:
@@ -114,6 +108,7 @@ class _VideoFile:
         self.writer, codec = cv2.VideoWriter(), cv2.VideoWriter.fourcc(*"mp4v")
         name = str(path.absolute())
         if not (is_unicode(name) and self.writer.open(name, codec, self.rate, (width, height))):
+            path.unlink()
             raise UsageError(f"The video {path} cannot be written. Try --no-draw.")
 
     def write(self, pixels: np.ndarray, seconds: float | None) -> None:

@@ -2,30 +2,17 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from mmdet.structures.mask import mask2bbox
-from mmengine.registry import DefaultScope
 
 from ..config_tree import walk
 from ..errors import UsageError, check_choice
+from ..evaluation.detections import Detection, read_sample
 from .inferencer import Inferencer
 
 # In these, a detection depends on none with a lower score, which they may so drop early.
 EARLY_THRESHOLD = ("RetinaNet", "FasterRCNN", "MaskRCNN")
-
-
-class Detection(NamedTuple):
-    """An object; or from a segmentor all of one class's pixels, with no score and no box."""
-
-    label: str
-    class_index: int
-    score: float | None
-    #: x1, y1, x2 and y2, in the image's own pixels.
-    box: tuple[float, ...] | None
-    #: Boolean, of the image's size.
-    mask: np.ndarray | None = None
 
 
 class Predictor(Inferencer):
@@ -77,29 +64,5 @@ class Predictor(Inferencer):
 
     def predict(self, batch: Sequence[dict[str, Any]]) -> list[list[Detection]]:
         """Each item of `batch` is from `prepare`."""
-        with DefaultScope.overwrite_default_scope(self.scope):
-            return [self._detections(sample) for sample in self.forward(self.collate_fn(batch))]
-
-    def _detections(self, sample: Any) -> list[Detection]:
-        if "pred_instances" not in sample:
-            return self._segments(sample.pred_sem_seg.data[0].long().cpu().numpy())
-        found = sample.pred_instances
-        scores, labels = found.scores.cpu().numpy(), found.labels.cpu().numpy()
-        kept = np.flatnonzero((scores >= self.score_threshold) & self.wanted[labels])
-        kept = kept[np.argsort(-scores[kept], kind="stable")]
-        masks = found.masks[kept] if "masks" in found else None
-        # Some mask heads give no boxes, or only zeros.
-        boxless = masks is not None and not ("bboxes" in found and found.bboxes.any())
-        boxes = (mask2bbox(masks) if boxless else found.bboxes[kept]).tolist()
-        pixels = [None] * len(kept) if masks is None else masks.cpu().numpy()
-        return [
-            Detection(self.classes[labels[i]], int(labels[i]), float(scores[i]), tuple(box), mask)
-            for i, box, mask in zip(kept, boxes, pixels, strict=True)
-        ]
-
-    def _segments(self, labels: np.ndarray) -> list[Detection]:
-        present = np.bincount(labels.ravel(), minlength=len(self.classes)) > 0
-        return [
-            Detection(self.classes[index], index, None, None, labels == index)
-            for index in np.flatnonzero(present & self.wanted).tolist()
-        ]
+        samples = self.forward(self.collate_fn(batch))
+        return [read_sample(s, self.classes, self.score_threshold, self.wanted) for s in samples]

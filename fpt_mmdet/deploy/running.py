@@ -42,7 +42,7 @@ def predict_source(
     max_frames: int | None = None,
     reconnects: int = 5,
 ) -> Summary:
-    """As `fpt predict` does. `source` is an image, a folder, a video, a camera's number or a URL."""
+    """As `fpt predict` does. `source` is an image, a folder, a video, a camera or a URL."""
     check_count("--batch-size", batch_size)
     if max_frames is not None:
         check_count("--max-frames", max_frames)
@@ -72,7 +72,8 @@ def predict_source(
             for (frame, _), detections in zip(batch, results, strict=True):
                 writes.append(writer.submit(outputs.write, frame, detections))
                 done, found = done + 1, found + len(detections)
-            while len(writes) > WAITING_WRITES:
+            masked = any(own and own[0].mask is not None for own in results)
+            while len(writes) > (1 if masked else WAITING_WRITES):  # masks are large
                 writes.popleft().result()
             bar.update(len(batch))
             if request.number:

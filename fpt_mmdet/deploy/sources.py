@@ -15,9 +15,12 @@ from .video import Capture, LiveReader, read_all
 
 VIDEO_SUFFIXES = (
     *(".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".ts", ".mts"),
-    *(".wmv", ".flv", ".gif"),
+    *(".wmv", ".flv", ".gif", ".m2ts", ".3gp", ".ogv"),
 )
-URL = re.compile(r"([a-z][a-z0-9+.-]*://)(?:.*@)?([\w.:\[\]-]*)", re.IGNORECASE | re.DOTALL)
+# OpenCV may not decode the last ones, but then they are named and not passed over.
+STILL_SUFFIXES = (*IMAGE_SUFFIXES, ".jp2", ".avif", ".heic", ".heif", ".jxl")
+RECORDS = "predictions.jsonl"
+URL = re.compile(r"[a-z][a-z0-9+.-]*://", re.IGNORECASE)
 
 
 class Frame(NamedTuple):
@@ -66,10 +69,17 @@ class Files(Source):
         def unreadable(error: OSError) -> None:
             self.on_failure(f"The folder {error.filename} cannot be read: {error.strerror}.")
 
-        for folder, folders, names in os.walk(root, onerror=unreadable):
+        seen = set()
+        for folder, folders, names in os.walk(root, onerror=unreadable, followlinks=True):
+            real = os.path.realpath(folder)
+            earlier_output = RECORDS in names and folder != str(root)
+            if real in seen or earlier_output:
+                folders.clear()
+                continue
+            seen.add(real)
             folders[:] = sorted(f for f in folders if not f.startswith((".", "__MACOSX")))
             for name in sorted(names):
-                if name[0] != "." and name.lower().endswith(IMAGE_SUFFIXES + VIDEO_SUFFIXES):
+                if name[0] != "." and name.lower().endswith(STILL_SUFFIXES + VIDEO_SUFFIXES):
                     yield Path(folder, name)
 
     def __iter__(self) -> Iterator[Frame]:
@@ -88,9 +98,16 @@ class Files(Source):
 
 def _is_video(file: Path) -> bool:
     suffix = file.suffix.lower()
-    if suffix in IMAGE_SUFFIXES + VIDEO_SUFFIXES:
+    if suffix in STILL_SUFFIXES + VIDEO_SUFFIXES:
         return suffix in VIDEO_SUFFIXES
     return not (str(file).isprintable() and cv2.haveImageReader(str(file)))
+
+
+def _host(url: str) -> str:
+    scheme, _, rest = url.partition("://")
+    # After a / or a ?, an @ may end a password or lie in a token, so nothing is safe to show.
+    authority, *after = re.split(r"[/?#]", rest, maxsplit=1)
+    return f"{scheme}://" + ("..." if "@" in "".join(after) else authority.rpartition("@")[2])
 
 
 class Stream(Source):
@@ -102,8 +119,7 @@ class Stream(Source):
         super().__init__(on_failure)
         self.name = PurePath("stream" if isinstance(address, str) else f"camera_{address}")
         # A path or a query can hold a secret as well, so only the host is ever shown.
-        host = URL.match(address) if isinstance(address, str) else None
-        self.label = host[1] + host[2] if host else f"camera {address}"
+        self.label = _host(address) if isinstance(address, str) else f"camera {address}"
         self.capture = Capture(address, self.label)
         self.live, self.total = self.capture.length is None, self.capture.length
         self.reader = LiveReader(self.capture, reconnects)
@@ -132,5 +148,6 @@ def open_source(
     if URL.match(text):
         return Stream(text, reconnects, on_failure)
     if not os.path.exists(text):
-        raise UsageError(f"{text} is not a file, a folder, a camera's number or a URL.")
+        shown = re.sub(r"^.*:.*@|\?.*", "", text, flags=re.DOTALL)  # a mistyped URL's secrets
+        raise UsageError(f"{shown} is not a file, a folder, a camera's number or a URL.")
     return Files(Path(text), read, on_failure)

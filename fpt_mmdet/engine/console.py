@@ -1,7 +1,9 @@
 """What a run shows on the console. Its log file keeps everything."""
 
 import logging
+import re
 import sys
+import warnings
 from typing import Any
 
 from mmengine.hooks import Hook
@@ -12,7 +14,21 @@ from tqdm.contrib import DummyTqdmFile
 # MMEngine's dumps of the environment, the config, the hooks and the optimizer's groups.
 DUMPS = ("\n-----", "Config:\n", "Hooks will be executed", "paramwise_options --", "Exp name:")
 # Warnings about nothing that a user can mend.
-NOISE = ('"FileClient" will be', '"HardDiskBackend" is the alias', "since its requires_grad=False")
+NOISE = (
+    *('"FileClient" will be', '"HardDiskBackend" is the alias'),
+    *("since its requires_grad=False", "The prefix is not set in metric"),
+)
+# The same, for Python's warnings from MMDetection and MMSegmentation.
+WARNINGS = (
+    *("DeprecationWarning: `num_anchors`", "The draw is False", "For binary segmentation"),
+    *("``build_loss`` would be deprecated", "Default ``avg_non_ignore`` is False"),
+    "torch.meshgrid: in an upcoming release",
+)
+
+
+def hide_idle_warnings() -> None:
+    for start in WARNINGS:
+        warnings.filterwarnings("ignore", re.escape(start), UserWarning)
 
 
 def quieten(logger: logging.Logger) -> None:

@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from mmcv.ops import batched_nms
-from mmdet import registry
-from mmengine import Config, DictAction, Registry
+from mmengine import Config, DictAction
 from mmengine.optim import DefaultOptimWrapperConstructor
 from mmengine.runner import Runner
 from mmengine.utils.dl_utils import set_multi_processing
@@ -18,6 +17,7 @@ from torch.utils.data import DataLoader
 
 from ..config_tree import type_name, walk
 from ..errors import UsageError, suggestion
+from .extras import registries
 
 TOP_LEVEL = {
     *inspect.signature(Runner).parameters,
@@ -66,10 +66,13 @@ def parse_options(words: Sequence[str]) -> dict[str, Any]:
 def apply_options(cfg: Config, options: Mapping[str, Any]) -> None:
     before = cfg.to_dict()
     for key, value in options.items():
+        parent, _, last = key.rpartition(".")
+        holder = dict(walk(cfg._cfg_dict)).get(parent, {})
+        if isinstance(value, dict) and holder.get(last, value) is None:
+            del holder[last]  # MMEngine refuses to merge a dict into None
         try:
             cfg.merge_from_dict({key: value})
         except (KeyError, TypeError, AttributeError):
-            parent = key.rpartition(".")[0]
             raise UsageError(
                 f"{key} cannot be set: the config has no dict of options at {parent}."
             ) from None
@@ -180,8 +183,8 @@ def _class_of(node: Any) -> type | None:
 
 
 def _registered(name: str) -> Iterator[type]:
-    for table in vars(registry).values():
-        if isinstance(table, Registry) and isinstance(found := table.get(name), type):
+    for table in registries():
+        if isinstance(found := table.get(name), type):
             yield found
 
 

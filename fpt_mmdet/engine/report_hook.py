@@ -13,7 +13,8 @@ from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
 from ..evaluation.curves import plot_curves
-from ..evaluation.pictures import Mark, draw, open_image, sheet
+from ..evaluation.detections import as_marks, read_sample
+from ..evaluation.pictures import draw, open_image, sheet
 from ..upstream.atomic_saving import write_atomically
 from ..version import __version__
 
@@ -45,7 +46,7 @@ class RunReportHook(Hook):
 
     def __init__(self) -> None:
         self.tiles: list[Any] = []
-        self.sample_count = 0
+        self.sample_count, self.scored = 0, True
 
     @master_only
     def before_run(self, runner: Runner) -> None:
@@ -88,7 +89,9 @@ class RunReportHook(Hook):
         for sample in outputs:
             wanted = self.sample_count % spacing == 0 and len(self.tiles) < PICTURES
             self.sample_count += 1
-            if wanted and "pred_instances" in sample and Path(sample.get("img_path", "")).is_file():
+            drawable = "pred_instances" in sample or "pred_sem_seg" in sample
+            if wanted and drawable and Path(sample.get("img_path", "")).is_file():
+                self.scored = "pred_instances" in sample
                 self.tiles.append(_picture(sample, dataset.metainfo["classes"]))
 
     def after_val_epoch(self, runner: Runner, metrics: Any = None) -> None:
@@ -119,7 +122,7 @@ class RunReportHook(Hook):
     def _write(self, folder: Path, history: list[Any]) -> None:
         _write_json(folder / "metrics.json", history)
         if self.tiles:
-            footer = f"Predictions with a score of {SCORE_THRESHOLD} or more"
+            footer = f"Predictions with a score of {SCORE_THRESHOLD} or more" * self.scored
             sheet(self.tiles, 3, footer).save(folder / "predictions.jpg", quality=90)
 
     @master_only
@@ -128,21 +131,13 @@ class RunReportHook(Hook):
         losses = {
             key.removeprefix("train/"): buffer.data[0]
             for key, buffer in scalars.items()
-            if key.startswith("train/loss")
+            if key.startswith("train/") and "loss" in key
         }
         history = runner.message_hub.get_info(HISTORY) or []
         plot_curves(losses, runner.iter, history, Path(runner.work_dir) / "curves.png")
 
 
 def _picture(sample: Any, classes: list[str]) -> Any:
-    found = sample.pred_instances
-    found = found[found.scores >= SCORE_THRESHOLD].cpu()
-    masks = found.masks.numpy() if "masks" in found else [None] * len(found)
-    marks = [
-        Mark(box, label, f"{classes[label]} {score:.2f}", mask)
-        for box, label, score, mask in zip(
-            found.bboxes.tolist(), found.labels.tolist(), found.scores.tolist(), masks, strict=True
-        )
-    ]
+    marks = as_marks(read_sample(sample, classes, SCORE_THRESHOLD))
     image = open_image(sample.img_path, sample.get("ignore_orientation", False))
     return Path(sample.img_path).name, draw(image, marks)

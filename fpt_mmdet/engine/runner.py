@@ -28,6 +28,14 @@ AP_METRICS = ("CheckedCocoMetric", "CocoMetric", "VOCMetric", "LVISMetric", "Cit
 LOOPS = {"EpochBasedTrainLoop": ResumableEpochLoop, "IterBasedTrainLoop": ResumableIterLoop}
 
 
+def _headline(metric: dict[str, Any]) -> str:
+    if type_name(metric) != "IoUMetric":
+        return "auto"  # the first figure
+    wanted = metric.get("iou_metrics", "mIoU")
+    name = wanted if isinstance(wanted, str) else wanted[0]
+    return f"{metric['prefix']}/{name}" if metric.get("prefix") else name
+
+
 class _HousekeepingHook(Hook):
     started = False
 
@@ -78,10 +86,13 @@ class CarefulRunner(Runner):
         hooks = {"checkpoint": {"type": "CheckpointHook", "interval": 1}, **(hooks or {})}
         if type_name(hooks["checkpoint"]) == "CheckpointHook":
             scored = [
-                m for m in of_type(self._val_evaluator, *AP_METRICS) if not m.get("format_only")
+                m
+                for m in of_type(self._val_evaluator, *AP_METRICS, "IoUMetric")
+                if not m.get("format_only")
             ]
-            by_default = scored and "save_best" not in hooks["checkpoint"]
-            best = {"save_best": "auto", "rule": "greater"} if by_default else {}
+            best = {}
+            if scored and "save_best" not in hooks["checkpoint"]:
+                best = {"save_best": _headline(scored[0]), "rule": "greater"}
             hooks["checkpoint"] = {**best, **hooks["checkpoint"], "type": CarefulCheckpointHook}
         super().register_default_hooks(hooks)
         for hook in (FiniteLossHook(), RunReportHook(), _HousekeepingHook()):

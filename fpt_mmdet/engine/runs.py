@@ -27,13 +27,13 @@ TRAINING_ONLY = (
 )
 
 
-def read_config(path: Path) -> Config:
+def read_config(path: Path, *, imports: bool = True) -> Config:
     # So that `custom_imports` finds a user's module beside the config, or where the command runs.
     sys.path += [
         str(folder) for folder in (path.resolve().parent, Path.cwd()) if str(folder) not in sys.path
     ]
     try:
-        return Config.fromfile(path)
+        return Config.fromfile(path, import_custom_modules=imports)
     except Exception as error:  # a config is the user's program
         if isinstance(error, ModuleNotFoundError) and "mmseg" in str(error):
             require_segmentation()

@@ -2,7 +2,7 @@
 
 from mmengine import Config, ConfigDict
 
-from ..config_tree import walk
+from ..config_tree import is_segmentation, type_name, walk
 
 META_KEYS = (
     "img_id",
@@ -23,8 +23,10 @@ def use_test_time_augmentation(cfg: Config) -> None:
     pack = [{"type": "PackDetInputs", "meta_keys": META_KEYS}]
     for _, dataset in walk(cfg.test_dataloader.dataset):
         if "pipeline" in dataset and "dataset" not in dataset:
-            mirrored = [
-                *dataset["pipeline"][:-1],
-                {"type": "TestTimeAug", "transforms": [flips, pack]},
-            ]
+            steps, after = dataset["pipeline"][:-1], [pack]
+            if is_segmentation(cfg):  # its labels must not be mirrored, so they are loaded last
+                labels = [step for step in steps[1:] if type_name(step).startswith("Load")]
+                steps = [step for step in steps if step not in labels]
+                after = [[step] for step in (*labels, dataset["pipeline"][-1])]
+            mirrored = [*steps, {"type": "TestTimeAug", "transforms": [flips, *after]}]
             dataset["pipeline"] = cfg.get("tta_pipeline", mirrored)

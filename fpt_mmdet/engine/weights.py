@@ -31,6 +31,9 @@ def load_weights(
     # Older MMEngine saved the normalisation's constants, as in the published RTMDet weights.
     for name in [n for n in state if n.startswith("data_preprocessor.") and n not in own]:
         del state[name]
+    # In a list of necks, the checkpoint's one neck is the first.
+    for name in [n for n in state if n not in own and n.replace("neck.", "neck.0.", 1) in own]:
+        state[name.replace("neck.", "neck.0.", 1)] = state.pop(name)
     reshaped = [n for n in state if n in own and getattr(state[n], "shape", None) != own[n].shape]
     for name in reshaped:
         del state[name]

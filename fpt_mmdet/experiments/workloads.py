@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from mmdet.registry import MODELS
 from mmdet.structures import DetDataSample
 from mmdet.structures.mask import BitmapMasks
 from mmengine import ConfigDict
@@ -13,13 +12,14 @@ from mmengine.device import get_device
 from mmengine.logging import MMLogger
 from mmengine.model import revert_sync_batchnorm
 from mmengine.optim import build_optim_wrapper
-from mmengine.registry import init_default_scope
-from mmengine.structures import InstanceData
+from mmengine.registry import MODELS
+from mmengine.structures import InstanceData, PixelData
 from mmengine.utils import import_modules_from_strings
 from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from ..config_tree import walk
+from ..engine.extras import import_extras
 from ..engine.speed import speed_up
 from ..upstream.image_sizes import image_sizes
 from .measuring import Work, forward_or_step
@@ -31,8 +31,8 @@ OBJECTS = 8  # about COCO's mean
 def build_untrained(cfg: ConfigDict) -> nn.Module:
     """The config's detector with random weights, so that nothing is downloaded."""
     import_modules_from_strings(**cfg.get("custom_imports") or {"imports": []})
+    import_extras(cfg)
     MMLogger.get_current_instance().setLevel("ERROR")
-    init_default_scope("mmdet")
     for _, node in walk(cfg.model):
         if any(init.get("type") == "Pretrained" for _, init in walk(node.get("init_cfg"))):
             node["init_cfg"] = None
@@ -48,7 +48,10 @@ def build_untrained(cfg: ConfigDict) -> nn.Module:
 
 
 def made_up_batch(sizes: list[Size]) -> dict[str, Any]:
-    """Noise images, each with the same `OBJECTS` boxes and masks of class 0 in all sizes."""
+    """Noise images, each with the same `OBJECTS` boxes and masks of class 0 in all sizes.
+
+    For a segmentor, the columns are of classes 0 and 1 in turn.
+    """
     images, samples = [], []
     places = torch.linspace(0, 0.5, OBJECTS)[:, None].expand(-1, 2)
     shares = torch.cat([places, places + torch.logspace(-1.3, -0.31, OBJECTS)[:, None]], 1)
@@ -60,6 +63,7 @@ def made_up_batch(sizes: list[Size]) -> dict[str, Any]:
             labels=torch.zeros(OBJECTS, dtype=torch.long),
             masks=BitmapMasks(np.ones((OBJECTS, height, width), np.uint8), height, width),
         )
+        sample.gt_sem_seg = PixelData(data=(torch.arange(width) % 2).expand(1, height, -1).clone())
         images.append(torch.randint(0, 256, (3, height, width), dtype=torch.uint8))
         samples.append(sample)
     return {"inputs": images, "data_samples": samples}

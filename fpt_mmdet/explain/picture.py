@@ -1,4 +1,4 @@
-"""Draw where a point's query looks, over the image: a row for each query, a column for each level."""
+"""Draw where a point looks, over the image: a row for each query, a column for each level."""
 
 import math
 from collections.abc import Callable

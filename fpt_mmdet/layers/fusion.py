@@ -21,6 +21,7 @@ class LevelFusion(nn.Module):
         transformers: By the index of the level that each takes its keys and values from.
         channels: The width of the transformers' results.
         fusion: 'residual' is a 1x1 convolution that starts at zero, 'concat' a 3x3 one.
+        start_gain: With 'residual', what the weights of the transformers' norms start at.
     """
 
     def __init__(
@@ -32,9 +33,11 @@ class LevelFusion(nn.Module):
         fusion: str,
         norm: str | None,
         drop_block: DropBlockOptions | None,
+        start_gain: float,
     ) -> None:
         super().__init__()
         self.level, self.residual = level, fusion == "residual"
+        self.start_gain = start_gain
         self.sources = sorted(transformers)
         self.transformers = nn.ModuleDict({self._name(s): transformers[s] for s in self.sources})
         self.norms = nn.ModuleDict({name: MaskedNorm(norm, channels) for name in self.transformers})
@@ -53,6 +56,9 @@ class LevelFusion(nn.Module):
         if self.residual:
             for parameter in self.fuse.parameters():
                 nn.init.zeros_(parameter)
+            for name, parameter in self.norms.named_parameters():
+                if name.endswith("weight"):
+                    nn.init.constant_(parameter, self.start_gain)
 
     def forward(
         self, level: Tensor, levels: Sequence[Tensor], masks: Sequence[Tensor | None]

@@ -50,6 +50,8 @@ class PyramidTransformer(nn.Module):
         drop_block: The fields of `DropBlockOptions`, applied to each transformer's result, or None.
         strides: The levels' strides in pixels, if they do not double from level to level.
         with_cp: Recompute the transformers in backward instead of keeping their activations.
+        start_gain: With 'residual' fusion, what the weights of the norm after each transformer
+            start at.
     """
 
     def __init__(
@@ -64,6 +66,7 @@ class PyramidTransformer(nn.Module):
         drop_block: Mapping[str, Any] | None = None,
         strides: Sequence[int] | None = None,
         with_cp: bool = False,
+        start_gain: float = 1.0,
     ) -> None:
         super().__init__()
         if not isinstance(in_channels, Sequence) or not in_channels:
@@ -73,6 +76,7 @@ class PyramidTransformer(nn.Module):
         check_choice("fusion", fusion, FUSIONS)
         check_choice("norm", norm, NORMS)
         check_choice("with_cp", with_cp, (False, True))
+        check_positive("start_gain", start_gain)
         if drop := parse(DropBlockOptions, "drop_block", drop_block):
             check_count("drop_block.block_size", drop.block_size, odd=True)
             check_positive("drop_block.keep_prob", drop.keep_prob, most=1)
@@ -86,7 +90,7 @@ class PyramidTransformer(nn.Module):
             own = {source: t for (query, source), t in transformers.items() if query == level}
             if own or fusion == "concat":
                 self.levels[str(level)] = LevelFusion(
-                    level, own, width, in_channels[level], fusion, norm, drop
+                    level, own, width, in_channels[level], fusion, norm, drop, start_gain
                 )
 
         self.used = sorted({*map(int, self.levels), *(source for _, source in transformers)})

@@ -26,8 +26,8 @@ def write_atomically(path: str | Path, content: bytes) -> None:
         partial.replace(path)
     except OSError as error:
         raise UsageError(
-            f"Could not write {path}: {error.strerror}. Earlier checkpoints are kept. Make room,"
-            " then go on with --resume."
+            f"Could not write {path}: {error.strerror}. Earlier files are kept. Make room, then"
+            " go on; training does so with --resume."
         ) from error
     finally:
         if partial.exists():

@@ -14,8 +14,8 @@ DATA_NODES = (
     *(ast.Module, ast.Assign, ast.Store, ast.Load, ast.Name, ast.Call, ast.keyword),
     *(ast.Constant, ast.List, ast.Tuple, ast.Dict, ast.UnaryOp, ast.USub),
 )
-# A registry imports and calls any other dotted name, such as 'os.system'.
-REGISTERED_NAME = re.compile(r"(mm[a-z]+\.)?\w+")
+# A registry imports and calls any other dotted name, such as 'os.system' or 'mmengine.load'.
+REGISTERED_NAME = re.compile(r"((?!mmengine)mm[a-z]+\.(?=[A-Z]))?\w+")
 
 
 def is_plain_data(text: str) -> bool:
@@ -45,7 +45,8 @@ def _is_data(node: ast.AST) -> bool:
 
 def _names_registered_types(value: Any) -> bool:
     if isinstance(value, dict):
-        names = (str(value[key]) for key in ("type", "_scope_", "default_scope") if key in value)
+        # A key such as `resize_type` becomes a `type` too.
+        names = (str(v) for k, v in value.items() if str(k).endswith(("type", "_scope_", "_scope")))
         return all(map(REGISTERED_NAME.fullmatch, names)) and _names_registered_types(
             [*value.values()]
         )

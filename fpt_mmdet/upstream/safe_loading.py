@@ -4,12 +4,16 @@ MMEngine's checkpoints hold log buffers and numpy values, which torch's safe loa
 allows exactly those, and applies the safe loader to downloads too, which MMEngine unpickles freely.
 """
 
+import hashlib
 import pickle
+import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
+from io import StringIO
 from pathlib import Path
 from typing import Any
 from urllib.error import URLError
+from urllib.parse import urlsplit
 
 import numpy as np
 import torch
@@ -79,8 +83,16 @@ def load_from_local(filename: str, map_location: Any = None, mmap: bool = False)
 
 
 def load_url(url: str, **options: Any) -> dict[str, Any]:
-    with _safely(url):
-        checkpoint = torch.hub.load_state_dict_from_url(url, weights_only=True, **options)
+    parts = urlsplit(url)
+    name = Path(parts.path).name
+    # torch's cache knows only the file's name, which would make one run's epoch_8.pth another's.
+    if not re.search(r"[-_][a-f0-9]{8,}\.", name):
+        name = f"{hashlib.sha256(url.encode()).hexdigest()[:12]}_{name}"
+    # torch prints the whole URL, whose query may be a secret.
+    with _safely(f"{parts.scheme}://{parts.hostname}{parts.path}"), redirect_stdout(StringIO()):
+        checkpoint = torch.hub.load_state_dict_from_url(
+            url, weights_only=True, file_name=name, **options
+        )
     return drop_executable_configs(checkpoint)
 
 

@@ -13,6 +13,7 @@ from torch import nn
 from fpt_mmdet.deploy.export import exporting
 from fpt_mmdet.deploy.export.checking import compare_detections, run_onnx, trial_images
 from fpt_mmdet.deploy.export.exporting import export_model
+from fpt_mmdet.deploy.inferencer import Inferencer
 from fpt_mmdet.engine.runs import load_config
 from fpt_mmdet.errors import UsageError
 from fpt_mmdet.necks import FPT, FPTEncoder
@@ -66,7 +67,6 @@ def test_every_attention_kind_is_exported_for_any_size(name, tmp_path):
 
 
 def test_a_retinanet_is_exported_whole_from_its_checkpoint(trained, tmp_path):
-    from fpt_mmdet.deploy.inferencer import Inferencer
 
     checkpoint = torch.load(trained[1] / "epoch_2.pth", weights_only=False)
     for name, weight in checkpoint["state_dict"].items():

@@ -116,5 +116,5 @@ def compare_detections(
 
 def _differs(images: Tensor, how: str) -> UsageError:
     return UsageError(
-        f"The export differs from PyTorch on images {list(images.shape)}: {how}. Nothing was written."
+        f"The export differs from PyTorch on images {list(images.shape)}: {how}. It was not saved."
     )

@@ -43,6 +43,7 @@ def export_model(inferencer: Inferencer, out: Path, *, features_only: bool = Fal
     """A whole RetinaNet; or backbone and neck, of any other model or with `features_only`."""
     if out.suffix.lower() != ".onnx":
         raise UsageError(f"--out must end in .onnx, not {out}.")
+    out.parent.mkdir(parents=True, exist_ok=True)  # fail now, not after the tracing
     model: Any = inferencer.model.cpu().requires_grad_(False)
     if not hasattr(model, "backbone"):
         raise UsageError(f"{type(model).__name__} cannot be exported: it has no backbone.")

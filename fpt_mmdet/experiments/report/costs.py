@@ -5,6 +5,7 @@ from tqdm import tqdm
 
 from ...config_tree import of_type
 from ...errors import check_count
+from ...mistakes import explain
 from ..measuring import describe_machine, in_own_process, measure
 from ..workloads import Size, count, detector_work
 from .collecting import Configs
@@ -26,24 +27,35 @@ def add_costs(results: Results, configs: Configs, size: Size | None, *, timed: b
         return
     if size is not None:
         check_count("--size", min(size))
-    variants = [variant for variant in results.variants if variant.name in configs]
     sizes = {name: size or scored_size(cfg) for name, cfg in configs.items()}
     settings = {name: ConfigDict(cfg.to_dict()) for name, cfg in configs.items()}
-    for variant in tqdm(variants, "counting", leave=False, disable=None):
-        counted = in_own_process(count, settings[variant.name], sizes[variant.name], 1)
-        variant.cost = counted["detector"]
-
+    variants = [variant for variant in results.variants if variant.name in configs]
     # The variants take turns, and each keeps its best: what else the machine does only adds time.
-    for variant in tqdm(variants * ROUNDS * timed, "timing", leave=False, disable=None):
-        work = detector_work, settings[variant.name], sizes[variant.name], 1, False
-        found = measure(*work, repeats=5)
-        for key, value in (("seconds", found["seconds"]), ("memory_mb", found["total_mb"])):
-            variant.cost[key] = min(value, variant.cost.get(key, value))
+    turns = [(variant, turn) for turn in range(1 + ROUNDS * timed) for variant in variants]
+    faults: dict[str, str] = {}
+    for variant, turn in tqdm(turns, "measuring costs", leave=False, disable=None):
+        if variant.name in faults:
+            continue
+        subject = settings[variant.name], sizes[variant.name], 1
+        try:
+            found = _timed(*subject) if turn else in_own_process(count, *subject)["detector"]
+        except Exception as error:  # the scores are worth reporting without it
+            faults[variant.name] = explain(error) or f"{type(error).__name__}: {error}"
+            continue
+        variant.cost |= {key: min(x, variant.cost.get(key, x)) for key, x in found.items()}
 
     shapes = " or ".join(dict.fromkeys(f"{height}x{width}" for height, width in sizes.values()))
     method = f"Costs are for predicting one image of {shapes} with random weights"
     if timed:
         machine = describe_machine()
         device = machine["gpu"] or f"{machine['processor']} with {machine['threads']} threads"
-        method += f", on {device} and torch {machine['torch']}"
-    results.cost_method = " ".join(filter(None, [results.cost_method, f"{method}."]))
+        method += f", in float32, on {device} and torch {machine['torch']}"
+    results.notes.append(f"{method}.")
+    results.notes += [f"{name} could not be measured: {why}" for name, why in faults.items()]
+
+
+def _timed(cfg: ConfigDict, size: Size, batch: int) -> dict[str, float]:
+    # Runs may have been trained with different settings for speed, which would not be fair here.
+    plain = ConfigDict(cfg, optim_wrapper={}, channels_last=False, compile_modules=None)
+    found = measure(detector_work, plain, size, batch, False, repeats=5)
+    return {"seconds": found["seconds"], "memory_mb": found["total_mb"]}

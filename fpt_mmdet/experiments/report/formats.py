@@ -17,7 +17,7 @@ LATEX = {
     "<": r"\textless{}",
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
-    "±": r"$\pm$",
+    **{sign: f"$\\{name}$" for sign, name in zip("±≤≥π", ("pm", "le", "ge", "pi"), strict=True)},
     # After a row's end these would be read as its options.
     **{character: f"{{{character}}}" for character in "[]*"},
 }
@@ -54,7 +54,7 @@ def as_latex(table: Table) -> str:
     )
     title = table.title if table.title.endswith(("?", ".", "!")) else f"{table.title}."
     lines = [
-        r"% Needs \usepackage{booktabs,graphicx}.",
+        r"% Needs \usepackage{booktabs,graphicx}, and XeLaTeX or LuaLaTeX for non-Latin names.",
         r"\begin{table}",
         r"\centering",
         rf"\caption{{{latex_text(' '.join([title, *table.notes]))}}}",

@@ -42,6 +42,8 @@ class Variant:
     runs: list[Run]
     #: `parameters`, `flops`, `seconds` and `memory_mb`, as far as they were measured.
     cost: dict[str, float] = field(default_factory=dict)
+    #: Stands for the validation data. Variants that differ in it are not compared.
+    scored_on: str = ""
 
     def scores(self, key: str) -> list[float]:
         last = [r.validations[-1][1] for r in self.runs if r.status == "finished" and r.validations]
@@ -55,7 +57,7 @@ class Results:
     variants: list[Variant]
     #: Others' figures, each with a `name`, a `source` and `scores`.
     published: list[dict[str, Any]] = field(default_factory=list)
-    cost_method: str = ""
+    notes: list[str] = field(default_factory=list)
 
     def reported(self) -> list[str]:
         """The scores that some row has."""

@@ -33,11 +33,12 @@ def figures(results: Results) -> list[Figures]:
     for variant in results.variants:
         finished = sum(run.status == "finished" for run in variant.runs)
         row = {"name": variant.name, "seeds": finished, "status": _status(variant)}
+        comparable = variant is not baseline and variant.scored_on == baseline.scored_on
         for key in SCORES:
             if not (values := variant.scores(key)):
                 continue
             row |= {key: fmean(values), f"{key}_sd": spread(values)}
-            if key in HEADLINES and variant is not baseline and baseline.scores(key):
+            if key in HEADLINES and comparable and baseline.scores(key):
                 found = difference(values, baseline.scores(key))
                 row |= {f"{key}_difference": found.mean, f"{key}_margin": found.margin}
                 row[f"{key}_verdict"] = found.verdict
@@ -99,7 +100,9 @@ def _notes(results: Results, data: list[Figures]) -> list[str]:
         )
     if any(row.get(f"{key}_verdict") == "noise unknown" for row in data for key in HEADLINES):
         notes.append("One seed cannot tell a difference from noise.")
-    notes += filter(None, [results.cost_method])
+    if len({variant.scored_on for variant in results.variants} - {""}) > 1:
+        notes.append("Rows that were scored on other data than the baseline are not compared.")
+    notes += results.notes
     sources: dict[str, list[str]] = {}
     for row in results.published:
         sources.setdefault(row["source"], []).append(row["name"])

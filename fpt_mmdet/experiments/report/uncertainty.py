@@ -7,6 +7,7 @@ from typing import NamedTuple
 from scipy.stats import t
 
 CONFIDENCE = 0.95
+RESOLUTION = 0.05  # a table would show less as 0.0
 
 
 class Difference(NamedTuple):
@@ -18,7 +19,7 @@ class Difference(NamedTuple):
     def verdict(self) -> str:
         if self.margin is None:
             return "noise unknown"
-        if abs(self.mean) <= self.margin:
+        if abs(self.mean) <= max(self.margin, RESOLUTION):
             return "within noise"
         return "better" if self.mean > 0 else "worse"
 

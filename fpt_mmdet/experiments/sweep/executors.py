@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from queue import SimpleQueue
 from typing import Any
 
@@ -11,20 +11,17 @@ import submitit
 import torch
 
 from ...engine.signals import Stopped, StopRequest
-from ...errors import UsageError, check_count
+from ...errors import UsageError
 from .jobs import FAILURE, Job
 
 Announce = Callable[[Job], None]
 SLURM_DEFAULTS = {"timeout_min": 24 * 60, "slurm_signal_delay_s": 120}
 CPUS_PER_PROCESS = 5  # as in slurm_train.sh
 MOST_REQUEUES = 20
-POLL_SECONDS = 0.2
 
 
 def local_slots(processes: int, at_once: int | None) -> list[dict[str, str]]:
     """The environment of each run that may train at one time."""
-    if at_once is not None:
-        check_count("--jobs", at_once)
     gpus, cores = torch.cuda.device_count(), torch.get_num_threads()
     if not gpus:
         if processes > (os.cpu_count() or 1):
@@ -56,7 +53,7 @@ def run_locally(jobs: Sequence[Job], slots: Sequence[Mapping[str, str]], done: A
     def run(job: Job) -> None:
         slot = free.get()
         try:
-            job(slot)
+            job.run(slot)
         except (OSError, UsageError) as error:  # such as a full disk; the others may still fit
             job.fail(str(error))
         finally:
@@ -64,13 +61,18 @@ def run_locally(jobs: Sequence[Job], slots: Sequence[Mapping[str, str]], done: A
         if not job.stopping:
             done(job)
 
-    request = StopRequest()
-    with request.listening(), ThreadPoolExecutor(len(slots)) as pool:
-        futures = [pool.submit(run, job) for job in jobs]
-        while not request.number and not all(future.done() for future in futures):
-            time.sleep(POLL_SECONDS)
-        for job in jobs if request.number else ():
+    def stop_all() -> None:
+        for job in jobs:
             job.stop()
+
+    request = StopRequest(stop_all)
+    with request.listening(), ThreadPoolExecutor(len(slots)) as pool:
+        for job in jobs:  # a killed sweep's runs may still be on the devices
+            if job.own_folder.exists():
+                with job.locked():
+                    pass
+        futures = [pool.submit(run, job) for job in jobs]
+        wait(futures)
     if request.number:
         print("Stopped. The same command goes on from here.")
         raise Stopped(request.number)
@@ -109,7 +111,7 @@ def run_on_cluster(jobs: Sequence[Job], executor: submitit.AutoExecutor, done: A
     print(f"Waiting for {len(queued)} jobs. They go on if this command is ended.", flush=True)
 
     while queued:
-        time.sleep(POLL_SECONDS if executor.cluster == "local" else 10)
+        time.sleep(0.2 if executor.cluster == "local" else 10)
         for job in [job for job, handle in queued.items() if handle.done()]:
             handle = queued.pop(job)
             if job.status not in ("finished", "failed"):

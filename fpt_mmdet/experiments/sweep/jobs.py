@@ -6,11 +6,13 @@ import re
 import signal
 import subprocess
 import sys
-from collections.abc import Mapping
-from contextlib import suppress
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from submitit.helpers import DelayedSubmission
 
@@ -20,6 +22,8 @@ from ...upstream.atomic_saving import write_atomically
 OWN_FOLDER = "sweep"  # in a run's work directory
 FAILURE = f"{OWN_FOLDER}/failure.txt"
 PACKAGE_ROOT = Path(__file__).resolve().parents[3]
+STOPPED = (128 + signal.SIGTERM, -signal.SIGTERM)
+PREEMPTION_SECONDS = 300
 CAUSE = re.compile(r"^(?:\[rank\d+\]: )?(?:fpt train: error: (.*)|([\w.]*Error\b.*))", re.MULTILINE)
 
 
@@ -33,7 +37,7 @@ def status_of(folder: Path) -> str:
 
 @dataclass(eq=False)
 class Job:
-    """Calling it trains what is left to train. It is pickled to reach a SLURM node."""
+    """It trains what is left to train. It is pickled to reach a SLURM node."""
 
     name: str
     key: str  # stands for all that decides the result
@@ -59,25 +63,47 @@ class Job:
     def fail(self, cause: str) -> None:
         write_atomically(self.folder / FAILURE, cause.encode(errors="backslashreplace"))
 
-    def __call__(self, environment: Mapping[str, str] | None = None) -> None:
+    @contextmanager
+    def locked(self) -> Iterator[IO[bytes]]:
+        """Its log, once no other process trains this run, or once it is asked to stop.
+
+        The lock stays with the training process, which may outlive a killed sweep.
+        """
         self.own_folder.mkdir(parents=True, exist_ok=True)
         with (self.own_folder / "output.log").open("a+b") as log:
-            # The lock stays with the training process, which may outlive a killed sweep.
-            with suppress(OSError):  # some clusters' file systems have no locks
-                fcntl.flock(log, fcntl.LOCK_EX)
+            for tries in count():
+                if self.stopping or _try_to_lock(log):
+                    break
+                if not tries:
+                    print(f"Waiting for {self.name}, which another process trains.", flush=True)
+                time.sleep(0.5)
+            yield log
+
+    def __call__(self) -> None:
+        """As submitit runs it."""
+        # SLURM's notice of a time limit may reach the training process too, and would kill it.
+        if self.run({}, lambda: signal.signal(signal.SIGUSR2, signal.SIG_IGN)) in STOPPED:
+            time.sleep(PREEMPTION_SECONDS)  # returning would tell submitit that the job is done
+
+    def run(self, environment: Mapping[str, str], in_child: Callable[[], Any] | None = None) -> int:
+        """Returns the training's exit status, or 0 if there was none."""
+        with self.locked() as log:
             if self.status == "finished" or self.stopping:
-                return
+                return 0
             (self.folder / FAILURE).unlink(missing_ok=True)
             if self.parent and self.parent.status != "finished":
                 self.fail(f"It starts from {self.parent.name}, which has not finished.")
-                return
+                return 0
             start = log.seek(0, os.SEEK_END)
-            status = self._train(log, environment or {})
-            if self.status != "finished" and not self.stopping:
+            status = self._train(log, environment, in_child)
+            if self.status != "finished" and not self.stopping and status not in STOPPED:
                 log.seek(start)
                 self.fail(_cause(log.read().decode(errors="replace"), status))
+            return status
 
-    def _train(self, log: Any, environment: Mapping[str, str]) -> int:
+    def _train(
+        self, log: IO[bytes], environment: Mapping[str, str], in_child: Callable[[], Any] | None
+    ) -> int:
         config, text = self.own_folder / "config.py", self.config
         if self.parent:
             # As a line of the config, since an option's value may hold no comma or bracket.
@@ -99,6 +125,7 @@ class Job:
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
+            preexec_fn=in_child,
             env={**os.environ, "PYTHONPATH": search, "PYTHONUNBUFFERED": "1", **environment},
         )
         if self.stopping:  # asked for while it started
@@ -119,6 +146,14 @@ class Job:
                 os.waitpid(self.process.pid, 0)
         self.process, self.stopping = None, False
         return DelayedSubmission(self)
+
+
+def _try_to_lock(file: IO[bytes]) -> bool:
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        return not isinstance(error, BlockingIOError)  # some clusters' file systems have no locks
+    return True
 
 
 def _cause(output: str, status: int) -> str:

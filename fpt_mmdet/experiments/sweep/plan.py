@@ -1,26 +1,27 @@
 """Check every variant of a sweep, and give each run a folder that only its own settings lead to."""
 
 import copy
-import hashlib
-import os
 import re
 from collections.abc import Mapping
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 import torch
 from mmengine import Config, ConfigDict
+from mmengine.dataset import Compose
 from mmengine.optim import build_optim_wrapper
+from torch import nn
 from tqdm import tqdm
 
-from ...config_tree import fingerprint, of_type, walk
+from ...config_tree import fingerprint, walk
 from ...data.configure import prepare_training_data
+from ...engine.extras import registries
 from ...engine.runs import load_config
 from ...errors import UsageError
 from ...mistakes import explain
 from ..workloads import build_untrained, made_up_batch
 from .definition import Sweep, Variant
+from .identity import code_identity, data_identity, forget_files, weights_identity
 from .jobs import Job
 
 Plan = dict[str, list[Job]]  # by variant, a job for each seed
@@ -34,7 +35,7 @@ def plan_sweep(
     plan: Plan = {}
     folders = {path.name.rpartition("_")[2]: path for path in (work_dir / "runs").glob("*_*")}
     notes, faults, jobs = list[str](), dict[str, list[str]](), dict[str, Job]()
-    _digest.cache_clear()
+    forget_files()
     for variant in tqdm(sweep.variants, "checking variants", leave=False, disable=None):
         try:
             text, identity = _check(variant, sweep, options, notes, need_data)
@@ -85,44 +86,28 @@ def _check(
     cfg = Config({**copy.deepcopy(settings), "work_dir": ""})
     try:
         prepare_training_data(cfg, sweep.data, options)
+        data = data_identity(cfg)
     except (UsageError, OSError) as error:
         if need_data:
             raise
+        data = []
         notes.append(f"The data is not ready: {explain(error)}")
-    _try_model(cfg)
-
-    loaders = [cfg.train_dataloader, cfg.val_dataloader]
-    files = [cfg.get("load_from")]
-    files += [init.get("checkpoint") for init in of_type(cfg.model, "Pretrained")]
-    files += [
-        os.path.join(node.get("data_root") or "", node["ann_file"])
-        for _, node in walk(loaders)
-        if node.get("ann_file")
-    ]
-    contents = [_digest(file) for file in files if file and os.path.isfile(file)]
-    # A folder of images and labels has no file that lists them.
-    contents += [_listing(node) for _, node in walk(loaders) if _is_folder_data(node)]
+    code = code_identity(cfg, _try_out(cfg))
     text = Config(settings, format_python_code=False).pretty_text
-    return text, [settings, contents, *sweep.arguments]
+    return text, [settings, sweep.arguments, data, weights_identity(cfg), code]
 
 
-def _try_model(cfg: Config) -> None:
+def _try_out(cfg: Config) -> nn.Module:
+    """Build what can be built without training, and predict once."""
     own = ConfigDict(copy.deepcopy(cfg.to_dict()))
     model: Any = build_untrained(own).eval()
     build_optim_wrapper(model, own.optim_wrapper)
     with torch.no_grad():
-        model.extract_feat(model.data_preprocessor(made_up_batch([TRIAL_SIZE]))["inputs"])
-
-
-@cache
-def _digest(file: str) -> str:
-    return hashlib.sha256(Path(file).read_bytes()).hexdigest()
-
-
-def _is_folder_data(node: dict[str, Any]) -> bool:
-    return "seg_map_path" in (node.get("data_prefix") or {})
-
-
-def _listing(dataset: dict[str, Any]) -> list[tuple[str, int]]:
-    folder = Path(dataset.get("data_root") or "") / dataset["data_prefix"]["seg_map_path"]
-    return sorted((file.name, file.stat().st_size) for file in folder.rglob("*.png"))
+        model.test_step(made_up_batch([TRIAL_SIZE]))
+    for _, dataset in walk([own.train_dataloader, own.val_dataloader]):
+        Compose(dataset.get("pipeline"))
+    parts = ("param_scheduler", "custom_hooks", "default_hooks", "train_cfg", "val_evaluator")
+    for _, node in walk([own.get(part) for part in parts]):
+        if isinstance(name := node.get("type"), str) and not any(r.get(name) for r in registries()):
+            raise KeyError(f"{name} is not in the registry")
+    return model

@@ -2,12 +2,14 @@
 
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from terminaltables import AsciiTable
 
+from ...errors import check_count
 from ...upstream.atomic_saving import write_atomically
 from .definition import Sweep
 from .executors import Announce, local_slots, run_locally, run_on_cluster, submitit_executor
@@ -29,6 +31,8 @@ def plan_table(plan: Plan) -> str:
 
 def make_executor(kind: str, sweep: Sweep, folder: Path, at_once: int | None) -> Executor:
     """`kind` is 'local', 'slurm' or 'submitit-local'."""
+    if at_once is not None:
+        check_count("--jobs", at_once)
     if kind == "local":
         slots = local_slots(sweep.processes, at_once)
         return lambda jobs, done: run_locally(jobs, slots, done)
@@ -37,10 +41,16 @@ def make_executor(kind: str, sweep: Sweep, folder: Path, at_once: int | None) ->
     executor = submitit_executor(
         str(folder / "submitit"), cluster, sweep.name, sweep.processes, settings
     )
-    return lambda jobs, done: run_on_cluster(jobs, executor, done)
+
+    def submit(jobs: list[Job], done: Announce) -> None:
+        step = len(jobs) if cluster == "slurm" else at_once or 1  # the local one has no queue
+        for start in range(0, len(jobs), step):
+            run_on_cluster(jobs[start : start + step], executor, done)
+
+    return submit
 
 
-def write_manifest(sweep: Sweep, plan: Plan, folder: Path) -> None:
+def write_manifest(sweep: Sweep, plan: Plan, options: Mapping[str, Any], folder: Path) -> None:
     variants = [
         {
             "name": name,
@@ -48,7 +58,16 @@ def write_manifest(sweep: Sweep, plan: Plan, folder: Path) -> None:
         }
         for name, jobs in plan.items()
     ]
-    about = {"title": sweep.title, "baseline": sweep.baseline, "published": sweep.published}
+    about: dict[str, Any] = {
+        "title": sweep.title,
+        "baseline": sweep.baseline,
+        "published": sweep.published,
+    }
+    notes = [f"Data: {sweep.data.resolve().name}."] if sweep.data else []
+    if options:
+        notes.append(f"Overridden: {' '.join(f'{key}={value}' for key, value in options.items())}")
+    modules = sorted({str(jobs[0].module_folder) for jobs in plan.values()})
+    about |= {"notes": notes, "module_folders": modules}
     manifest = {"format": MANIFEST_FORMAT, **about, "variants": variants}
     write_atomically(folder / MANIFEST, json.dumps(manifest, indent=1).encode())
 
