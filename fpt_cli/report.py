@@ -10,10 +10,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         type=Path,
         metavar="SOURCE",
-        help="a sweep's folder, a work directory, a folder of those, or a report's results.json",
+        help="a sweep's folder or file, a work directory, a folder of those, or a results.json",
     )
     parser.add_argument(
-        "--out", type=Path, metavar="DIR", help="default: the first source's folder, then report/"
+        "--out", type=Path, metavar="DIR", help="default: report/ in the first source"
     )
     parser.add_argument("--baseline", metavar="NAME", help="default: the sweep's, or the first row")
     parser.add_argument(
@@ -52,6 +52,6 @@ def run(args: argparse.Namespace) -> None:
         if args.page:
             update_page(args.page, first.resolve().stem, results)
             continue
-        out = args.out or (first.parent if first.is_file() else first) / "report"
+        out = args.out or (Path("work_dirs") if first.is_file() else first) / "report"
         write_report(results, out)
         print(f"{as_console_text(make_table(results))}\nThe tables and plots are in {out}.")

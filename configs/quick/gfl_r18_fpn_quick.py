@@ -41,4 +41,5 @@ train_pipeline, test_pipeline = _base_.train_dataloader.dataset.pipeline, _base_
 train_pipeline[2]["scale"] = test_pipeline[1]["scale"] = (448, 448)
 train_dataloader = dict(dataset=dict(pipeline=train_pipeline))
 val_dataloader = test_dataloader = dict(dataset=dict(pipeline=test_pipeline))
-optim_wrapper = dict(optimizer=dict(lr=3e-3, betas=(0.8, 0.95)), paramwise_cfg=None)
+optim_wrapper = dict(optimizer=dict(lr=1.25e-3, betas=(0.8, 0.95)), paramwise_cfg=None)
+train_cfg = dict(max_epochs=12)

@@ -36,8 +36,8 @@ def import_extras(cfg: Any) -> None:
 
 
 def registries() -> list[Registry]:
-    """Those of MMSegmentation while it is the default scope, or else MMDetection's."""
+    """MMDetection's; and before them MMSegmentation's, while that is the default scope."""
     current = DefaultScope.get_current_instance()
-    library = "mmseg" if current and current.scope_name == "mmseg" else "mmdet"
-    tables = vars(import_module(f"{library}.registry")).values()
+    libraries = ["mmseg"] * bool(current and current.scope_name == "mmseg") + ["mmdet"]
+    tables = (x for name in libraries for x in vars(import_module(f"{name}.registry")).values())
     return [table for table in tables if isinstance(table, Registry)]

@@ -9,7 +9,9 @@ from pathlib import Path
 from mmengine import Config
 
 from ...config_tree import fingerprint, walk
+from ...engine.runs import load_config
 from ...errors import UsageError, check_choice
+from ..sweep.definition import read_sweep
 from ..sweep.running import MANIFEST, MANIFEST_FORMAT
 from .results import Results, Run, Variant, load_results, read_versioned
 from .run_folder import RunFolder
@@ -20,12 +22,14 @@ PER_RUN = ("randomness", "work_dir", "resume", "started_from", "launcher")
 
 
 def collect(sources: Sequence[Path], baseline: str | None = None) -> tuple[Results, Configs]:
-    """One table's results, and the configs of the variants that have been trained here."""
+    """One table's results, and the configs of the variants that have one here."""
     parts: list[tuple[Results, Configs]] = []
     folders: dict[Path, Path] = {}
     for source in dict.fromkeys(found for given in sources for found in _search(given)):
         if source.name == MANIFEST:
             parts.append(_from_sweep(source))
+        elif source.suffix == ".py" and source.is_file():
+            parts.append(_from_definition(source))
         elif source.is_file():
             parts.append((load_results(source), {}))
         else:
@@ -81,6 +85,14 @@ def _from_sweep(file: Path) -> tuple[Results, Configs]:
         variants.append(_variant(entry["name"], runs, cfg, configs))
     about = manifest["title"], manifest["baseline"]
     return Results(*about, variants, manifest["published"], manifest["notes"]), configs
+
+
+def _from_definition(file: Path) -> tuple[Results, Configs]:
+    """The table of a sweep that has yet to run, which can hold its costs already."""
+    sweep = read_sweep(file)
+    configs = {v.name: load_config(v.config, v.options) for v in sweep.variants}
+    variants = [Variant(name, [Run(s, "not trained") for s in sweep.seeds]) for name in configs]
+    return Results(sweep.title, sweep.baseline, variants, sweep.published), configs
 
 
 def _from_folders(paths: Sequence[Path]) -> tuple[Results, Configs]:

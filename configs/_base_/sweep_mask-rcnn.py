@@ -1,0 +1,10 @@
+# The 1x recipe has two images on each of eight GPUs.
+processes = 8
+seeds = [0, 1, 2]
+published = [
+    dict(
+        name="FPN, by OpenMMLab",
+        source="from the model zoo of MMDetection 3.3, as mask-rcnn_r50_fpn_1x_coco.",
+        scores=dict(bbox_mAP=38.2, segm_mAP=34.7),
+    )
+]
