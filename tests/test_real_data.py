@@ -8,7 +8,9 @@ import torch
 from coco_files import score
 from PIL import Image
 from processes import Command, metrics
+from torchvision.ops import box_convert, box_iou
 
+from fpt_mmdet import Predictor
 from fpt_mmdet.data.reader import read_annotations
 from fpt_mmdet.data.splits import training_splits
 from fpt_mmdet.errors import UsageError
@@ -31,6 +33,17 @@ def test_detr_from_hugging_face_scores_as_in_transformers(real_data, tmp_path):
     )
     Command("test", *arguments, "--work-dir=run", cwd=tmp_path).succeeds()
     assert metrics(tmp_path / "run")[0]["coco/bbox_mAP"] == pytest.approx(0.457, abs=0.01)
+
+
+def test_detr_predicts_a_rider_and_a_motorcycle_with_no_config(real_data):
+    predictor = Predictor("hf://facebook/detr-resnet-50", score_threshold=0.9)
+    split = training_splits(real_data / "coco_sample", [])[1].read()
+    names = ["motorcycle", "person"]
+    image = next(i for i in split.images if sorted(item.name for item in i.objects) == names)
+    found, truth = sorted(predictor(image.path)), sorted(image.objects)
+    assert [detection.label for detection in found] == names
+    boxes = box_convert(torch.tensor([item[1] for item in truth]), "xywh", "xyxy")
+    assert box_iou(boxes, torch.tensor([detection.box for detection in found])).diag().min() > 0.7
 
 
 def test_the_quick_config_learns_blood_cells_from_imagenet_weights(real_data, tmp_path):

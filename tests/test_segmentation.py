@@ -12,7 +12,7 @@ from pycocotools import mask as rle
 from videos import records
 
 from benchmarks.foreground_labels import write_foreground_labels
-from fpt_mmdet.data.configure import prepare_training_data
+from fpt_mmdet.data.configure import prepare_testing_data, prepare_training_data
 from fpt_mmdet.engine import extras
 from fpt_mmdet.engine.runs import load_config
 from fpt_mmdet.errors import UsageError
@@ -80,6 +80,8 @@ def test_the_tools_train_test_and_predict(data, tmp_path):
     saving = "--cfg-options", "test_evaluator.output_dir=maps"
     Command("test", *testing, *saving, cwd=tmp_path).succeeds()
     assert 0 < metrics(tmp_path / "test")[0]["mIoU"] <= 100
+    Command("test", *testing[:3], "--tta", "--show-dir=shown", cwd=tmp_path).succeeds()
+    assert len(list(tmp_path.glob("**/shown/**/*.png"))) == 5
     Command("predict", "run/iter_3.pth", "data/images/val", "--out=out", cwd=tmp_path).succeeds()
     assert len(records(tmp_path / "out")) == 5
     for record in records(tmp_path / "out"):
@@ -121,6 +123,17 @@ def test_a_folder_with_no_splits_holds_some_out(data):
         (data / "flat").rename(data / name)
     cfg, train = prepared(data)
     assert 0 < len(train) < 12 and cfg.val_dataloader.dataset.part == "val"
+    for trained, part in ((train.metainfo, "val"), ({**train.metainfo, "holdout": "other"}, None)):
+        prepare_testing_data(cfg := load_config(QUICK), data, (), trained)
+        assert cfg.test_dataloader.dataset.part == part
+
+
+def test_splits_are_found_under_their_usual_names(data):
+    for kind in ("images", "labels"):
+        for old, new in (("train", "Train2017"), ("val", "Validation")):
+            (data / new).mkdir(exist_ok=True)
+            (data / kind / old).rename(data / new / kind.title())
+    assert len(prepared(data)[1]) == 12
 
 
 def relabel(data, change):

@@ -128,6 +128,8 @@ def test_a_checkpoint_cannot_run_pickled_code(tmp_path, scheme):
         "_base_ = 'other.py'",
         "custom_imports = dict(imports=['other'])",
         "model = dict(type='os.mkdir', path='x')",
+        "model = dict(type='mmengine.load', file='x.pkl')",
+        "step = dict(type='RandomResize', resize_type='os.mkdir')",
     ],
 )
 def test_a_config_that_could_run_code_is_dropped(tmp_path, text):
@@ -144,6 +146,16 @@ def test_weights_load_by_their_hugging_face_name(tmp_path, monkeypatch):
     assert CheckpointLoader.load_checkpoint("hf://owner/name")["weight"].tolist() == [1, 1]
     with pytest.raises(UsageError, match="hf://OWNER/NAME"):
         CheckpointLoader.load_checkpoint("hf://name")
+
+
+def test_two_urls_with_one_file_name_are_two_checkpoints(tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path))
+    monkeypatch.setattr(
+        torch.hub, "download_url_to_file", lambda url, file, *_, **__: torch.save({"u": url}, file)
+    )
+    for url in ("http://127.0.0.1/a/epoch_8.pth", "http://127.0.0.1/b/epoch_8.pth?key=secret"):
+        assert CheckpointLoader.load_checkpoint(url, logger="silent") == {"u": url}
+    assert "secret" not in "".join(capsys.readouterr())
 
 
 def test_a_failed_save_leaves_the_earlier_file(tmp_path, monkeypatch):

@@ -40,7 +40,7 @@ def find_split(root: Path, split: str) -> tuple[Path, Path] | None:
         for kinds in (IMAGE_FOLDERS, LABEL_FOLDERS)
     )
     if len(images) > 1 or len(labels) > 1:
-        first, second = sorted(max(images, labels, key=len))[:2]
+        first, second = sorted(images if len(images) > 1 else labels)[:2]
         raise UsageError(f"It is unclear whether to use {first} or {second}. Rename one.")
     return (images[0], labels[0]) if images and labels else None
 

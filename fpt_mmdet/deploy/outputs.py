@@ -64,9 +64,8 @@ class Outputs:
             self._end_video()
         if frame.number is None:
             path = self._claim(frame.name, ".jpg")
-            path.write_bytes(
-                cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1]
-            )
+            encoded = cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1]
+            path.write_bytes(encoded.data)
             return path
         if self.video is None:
             self.video = _VideoFile(self._claim(frame.name, ".mp4"), frame)
@@ -77,14 +76,13 @@ class Outputs:
         """A new, empty file: NAME.jpg, or if there is one already, NAME_2.jpg and so on."""
         folder = self.folder / name.parent
         folder.mkdir(parents=True, exist_ok=True)
-        for number in count(1):
-            path = folder / f"{name.stem}{f'_{number}' * (number > 1)}{suffix}"
+        path, numbers = folder / f"{name.stem}{suffix}", count(2)
+        while True:
             try:
                 path.touch(exist_ok=False)
+                return path
             except FileExistsError:
-                continue
-            return path
-        raise AssertionError
+                path = folder / f"{name.stem}_{next(numbers)}{suffix}"
 
 
 def _record(found: Detection) -> dict[str, Any]:

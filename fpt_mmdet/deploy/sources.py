@@ -84,14 +84,14 @@ class Files(Source):
 
     def __iter__(self) -> Iterator[Frame]:
         for file in self.files:
-            about = str(file), file.relative_to(self.root)
+            label, name = str(file), file.relative_to(self.root)
             try:
                 if _is_video(file):
                     yield from (
-                        Frame(*about, *frame) for frame in read_all(Capture(file, str(file)))
+                        Frame(label, name, *frame) for frame in read_all(Capture(file, label))
                     )
                 else:
-                    yield Frame(*about, self.read(file))
+                    yield Frame(label, name, self.read(file))
             except UsageError as error:
                 self.on_failure(str(error))
 

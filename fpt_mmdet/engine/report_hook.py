@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import mmcv
+import numpy as np
 from mmengine.dist import is_main_process, master_only
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
@@ -33,8 +34,15 @@ PICTURES = 9
 SCORE_THRESHOLD = 0.3
 
 
+def _plain(value: Any) -> Any:
+    """MMSegmentation's scores are numpy's float32, which must stay numbers."""
+    if isinstance(value, np.floating):
+        return float(str(value))  # with no digits beyond its own
+    return value.tolist() if hasattr(value, "tolist") else str(value)
+
+
 def _write_json(path: Path, content: Any) -> None:
-    text = json.dumps(content, indent=1, ensure_ascii=False, default=str)
+    text = json.dumps(content, indent=1, ensure_ascii=False, default=_plain)
     write_atomically(path, text.encode(errors="backslashreplace"))
 
 

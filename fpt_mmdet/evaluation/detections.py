@@ -50,6 +50,6 @@ def read_sample(
 def as_marks(detections: Sequence[Detection]) -> list[Mark]:
     """The surest last, so that it is drawn on top."""
     return [
-        Mark(box, index, label if score is None else f"{label} {score:.2f}", mask)
+        Mark(box, index, label, mask, score)
         for label, index, score, box, mask in sorted(detections, key=lambda d: d.score or 0)
     ]

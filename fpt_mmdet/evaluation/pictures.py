@@ -34,6 +34,7 @@ class Mark(NamedTuple):
     label: int  # picks the colour
     text: str
     mask: np.ndarray | None = None
+    score: float | None = None
 
 
 def load_pixels(path: str, ignore_orientation: bool = False) -> np.ndarray:
@@ -76,25 +77,24 @@ def _as_bytes(mask: np.ndarray) -> np.ndarray:
 
 
 def paint(pixels: np.ndarray, marks: Sequence[Mark]) -> np.ndarray:
-    """Draw on a BGR image, in place. Marks with no box are named in a list in the corner."""
+    """Draw on a BGR image, in place. Marks that get no tag are named in a list in the corner."""
     zoom = max(1.0, max(pixels.shape[:2]) / 640)
-    few, font_size, listed = len(marks) <= MOST_LABELS, round(11 * zoom), 0
+    few, font_size = len(marks) <= MOST_LABELS, round(11 * zoom)
     for mark in marks:
         if mark.mask is not None:
             _tint(pixels, _as_bytes(mark.mask), _colour(mark.label))
-    for mark in marks:
-        colour = _colour(mark.label)
-        if mark.box is not None:
-            left, top, right, bottom = map(round, mark.box)
-            cv2.rectangle(pixels, (left, top), (right, bottom), colour, round(zoom * (1 + few / 2)))
-        if few or mark.box is None:
-            # Word by word, so that the cache holds each name and each score once.
-            tag = np.hstack([_word(word, colour, font_size) for word in mark.text.split() or [""]])
-            if mark.box is None:
-                _paste(pixels, tag, 0, listed)
-                listed += len(tag)
-            else:
-                _paste(pixels, tag, left, top - len(tag) if top >= len(tag) else bottom)
+    boxed = [(mark, *map(round, mark.box)) for mark in marks if mark.box is not None]
+    thickness = round(zoom * (1 + few / 2))
+    for mark, left, top, right, bottom in boxed:
+        cv2.rectangle(pixels, (left, top), (right, bottom), _colour(mark.label), thickness)
+    for mark, left, top, _, bottom in boxed if few else ():
+        words = [mark.text] if mark.score is None else [mark.text, f"{mark.score:.2f}"]
+        tag = np.hstack([_tag(word, _colour(mark.label), font_size) for word in words])
+        _paste(pixels, tag, left, top - len(tag) if top >= len(tag) else bottom)
+    listed = sorted({(m.label, m.text) for m in marks if m.box is None or not few})
+    for row, (label, text) in enumerate(listed):
+        tag = _tag(text, _colour(label), font_size)
+        _paste(pixels, tag, 0, row * len(tag))
     return pixels
 
 
@@ -111,8 +111,8 @@ def _tint(pixels: np.ndarray, mask: np.ndarray, colour: Colour) -> None:
 
 
 @lru_cache(maxsize=2048)
-def _word(text: str, colour: Colour, size: int) -> np.ndarray:
-    font = _font(size)
+def _tag(text: str, colour: Colour, size: int) -> np.ndarray:
+    font, text = _font(size), " ".join(text.split())
     tag = Image.new("RGB", (round(font.getlength(text)) + size // 3 + 1, size * 5 // 4), colour)
     ImageDraw.Draw(tag).text((size // 6 + 1, 0), text, "white", font)
     return np.asarray(tag)

@@ -97,5 +97,5 @@ def _surest_marks(detections: list[dict[str, Any]]) -> list[Mark]:
     marks = []
     for place in nms(boxes, torch.tensor([found["score"] for found in sure]), 0.3).tolist():
         label, score = sure[place]["category_id"] - 1, sure[place]["score"]
-        marks.append(Mark(boxes[place].tolist(), label, f"{CLASSES[label]} {score:.2f}"))
+        marks.append(Mark(boxes[place].tolist(), label, CLASSES[label], score=score))
     return marks

@@ -50,8 +50,12 @@ def draw_attention(
     found = looks(model, lambda: model(**batch, mode="predict"), place, level)
 
     # The padded input's left, right, bottom and top, in the image's pixels.
-    extent = [(x - left) / scale_x for x in (0, padded[1])]
-    extent += [(y - top) / scale_y for y in (padded[0], 0)]
+    extent = (
+        -left / scale_x,
+        (padded[1] - left) / scale_x,
+        (padded[0] - top) / scale_y,
+        -top / scale_y,
+    )
     figure = _figure(found, pixels, point, extent, padded[1])
     out.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(out, dpi=100)
@@ -66,7 +70,7 @@ def _figure(
     found: list[Look],
     pixels: np.ndarray,
     point: tuple[float, float],
-    extent: list[float],
+    extent: tuple[float, float, float, float],
     input_width: int,
 ) -> Figure:
     rows = list(dict.fromkeys(map(_row, found)))
@@ -99,7 +103,7 @@ def _figure(
         axes.imshow(grey, "gray", vmin=0, vmax=255, extent=(0, width, height, 0))
         shares = (weights / max(peak, 1e-12)).clip(0, 1)
         overlay = np.dstack([*np.broadcast_arrays(1, 0.85 * shares, 0), 0.8 * shares**0.6])
-        axes.imshow(overlay, extent=tuple(extent), interpolation="nearest")
+        axes.imshow(overlay, extent=extent, interpolation="nearest")
         axes.plot(*point, "o", ms=9, mfc="none", mec="cyan", mew=2)
         axes.set(xlim=(0, width), ylim=(height, 0), xticks=[], yticks=[])
         axes.set_title(title, fontsize=10)

@@ -1,6 +1,7 @@
 """BiFPN and ASFF, which MMDetection lacks, as drop-ins for FPN to compare FPT with."""
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 import torch
@@ -47,7 +48,7 @@ class _WeightedNode(nn.Module):
     def forward(self, *inputs: Tensor) -> Tensor:
         weights = self.weights.relu()
         shares = weights / (weights.sum() + 1e-4)
-        return self.conv(F.silu(sum(shares[i] * x for i, x in enumerate(inputs))))
+        return self.conv(F.silu(reduce(torch.add, map(torch.mul, shares, inputs))))
 
 
 class _BidirectionalLayer(nn.Module):

@@ -1,11 +1,14 @@
 """The fastest matrix product that torch has on a CPU."""
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 # Below this many multiplications, setting up oneDNN for a new shape costs more than it saves.
 ONEDNN_MIN_WORK = 2**23
+# A factor that is smaller or narrower than this is not worth putting into oneDNN's layout once.
 PACK_MIN_SIZE, PACK_MIN_SIDE = 2**18, 64
 HAS_ONEDNN = torch.backends.mkldnn.is_available() and hasattr(torch.ops.mkldnn, "_linear_pointwise")
 
@@ -22,6 +25,10 @@ def prefers_onednn(a: Tensor, columns: int) -> bool:
     )
 
 
+def _onednn_linear(a: Tensor, weight: Any, bias: Tensor | None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(a.contiguous(), weight, bias, "none", [], "")
+
+
 def product(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
     """a @ b + bias for two matrices, without autograd.
 
@@ -31,7 +38,7 @@ def product(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
     if prefers_onednn(a, b.shape[1]):
         # oneDNN has fast kernels for dense operands only, but takes b in either order.
         weight = b.T if b.is_contiguous() else b.T.contiguous()
-        return torch.ops.mkldnn._linear_pointwise(a.contiguous(), weight, bias, "none", [], "")
+        return _onednn_linear(a, weight, bias)
     return F.linear(a, b.T, bias)
 
 
@@ -48,4 +55,4 @@ class Factor:
             return product(a, self.b, bias)
         if self.packed is None:
             self.packed = torch.ops.mkldnn._reorder_linear_weight(self.b.T.contiguous(), self.rows)
-        return torch.ops.mkldnn._linear_pointwise(a.contiguous(), self.packed, bias, "none", [], "")
+        return _onednn_linear(a, self.packed, bias)

@@ -46,7 +46,8 @@ def _is_data(node: ast.AST) -> bool:
 def _names_registered_types(value: Any) -> bool:
     if isinstance(value, dict):
         # A key such as `resize_type` becomes a `type` too.
-        names = (str(v) for k, v in value.items() if str(k).endswith(("type", "_scope_", "_scope")))
+        keys = (key for key in value if str(key).endswith(("type", "_scope_", "_scope")))
+        names = (value[key] for key in keys if isinstance(value[key], str))
         return all(map(REGISTERED_NAME.fullmatch, names)) and _names_registered_types(
             [*value.values()]
         )

@@ -15,6 +15,7 @@ from videos import read_video, records, write_video
 
 from fpt_mmdet import Predictor, predict_source
 from fpt_mmdet.deploy.outputs import Outputs
+from fpt_mmdet.deploy.sources import Files
 from fpt_mmdet.engine.runs import load_config
 from fpt_mmdet.errors import UsageError
 
@@ -110,6 +111,10 @@ def test_bad_files_are_counted_and_nothing_is_overwritten(trained, context_data,
     outputs = {folder / record["output"] for record in records(folder)}
     assert len(outputs) == 4 and all(map(Image.open, outputs)) and not outputs & before.keys()
     assert all(file.read_bytes() == content for file, content in before.items())
+    # Nor does a later run take the drawings of an earlier one for its input.
+    assert len(Files(folder / "sub", None, pytest.fail).files) == 2
+    with pytest.raises(UsageError, match="holds no images"):
+        Files(tmp_path, None, pytest.fail)
     assert "earlier predictions" in Command(*arguments, cwd=tmp_path).fails()
 
 

@@ -83,6 +83,10 @@ def test_ctrl_c_keeps_the_video_and_no_secret_is_shown(camera, trained, tmp_path
     assert command.wait() == 130 and read_video(tmp_path / "out/stream.mp4")[0]
 
     shown = command.output + (tmp_path / "out/predictions.jsonl").read_text()
-    for arguments in ((checkpoint, url), (checkpoint, "a.jpg", url)):  # refused, and misplaced
-        shown += Command("predict", *arguments, cwd=tmp_path).fails()
+    for sources in (
+        [url],
+        ["a.jpg", url],
+        [url.replace("//", "/")],
+    ):  # refused, misplaced, mistyped
+        shown += Command("predict", checkpoint, *sources, cwd=tmp_path).fails()
     assert "127.0.0.1" in shown and not any(secret in shown for secret in (*SECRETS, "w0rd"))

@@ -119,6 +119,19 @@ def test_ordinary_work_directories_are_grouped_by_config(trained, tmp_path):
     assert float(wide["seconds"]) > 0 and float(wide["memory_mb"]) > 0
 
 
+def test_a_work_directory_of_mmdetections_own_is_read(trained, tmp_path):
+    ours = "*.pth", "run.json", "metrics.json", "finished"
+    shutil.copytree(trained[1], tmp_path / "stock", ignore=shutil.ignore_patterns(*ours))
+    stock, own = (collect([folder])[0].variants[0].runs for folder in (tmp_path, trained[1]))
+    assert stock == own and len(own[0].validations) == 2 and own[0].status == "finished"
+
+
+def test_rows_that_were_scored_on_other_data_are_not_compared():
+    other = variant("other", 50, 51)
+    other.scored_on = "other data"
+    assert "bbox_mAP_difference" not in figures(Results("", "a", [variant("a", 1, 2), other]))[1]
+
+
 def test_a_wrong_source_is_named(tmp_path):
     (tmp_path / "new.json").write_text('{"format": 99}')
     (tmp_path / "other.json").write_text("[1]")

@@ -1,6 +1,7 @@
 import json
 import shutil
 import signal
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -15,6 +16,7 @@ from fpt_mmdet.experiments.report.table import make_table
 from fpt_mmdet.experiments.sweep import executors
 from fpt_mmdet.experiments.sweep.definition import read_sweep
 from fpt_mmdet.experiments.sweep.plan import plan_sweep
+from fpt_mmdet.necks import PyramidTransformer
 
 TWO_RUNS = """
 variants = {
@@ -90,7 +92,10 @@ variants = {
     assert json.loads(record.read_text())["processes"] == 2
 
 
-def test_a_run_is_known_by_all_that_decides_it_and_by_nothing_else(tmp_path, context_data):
+def test_a_run_is_known_by_all_that_decides_it_and_by_nothing_else(
+    tmp_path, context_data, monkeypatch
+):
+    changed_defaults = (*PyramidTransformer.__init__.__defaults__[:-1], 0.5)
     data = shutil.copytree(context_data, tmp_path / "data")
 
     def key(text="variants = dict(a={})", options=None):
@@ -111,6 +116,10 @@ def test_a_run_is_known_by_all_that_decides_it_and_by_nothing_else(tmp_path, con
     for content in ("one", "other"):
         start.write_text(content)
         others.append(key(options={"load_from": str(start)}))
+    (data / "train/0001.png").write_bytes((data / "train/0002.png").read_bytes())
+    others.append(key())
+    monkeypatch.setattr(PyramidTransformer.__init__, "__defaults__", changed_defaults)
+    others.append(key())
     labels = json.loads((data / "annotations/val.json").read_text())
     labels["annotations"].pop()
     (data / "annotations/val.json").write_text(json.dumps(labels))
@@ -173,6 +182,38 @@ def test_a_dry_run_writes_nothing_and_names_twins(tmp_path):
 def test_a_mistake_in_a_sweep_file_is_named(tmp_path, text, message):
     with pytest.raises(UsageError, match=message):
         read_sweep(write_sweep(tmp_path, text))
+
+
+def test_slurm_gets_each_run_once(tmp_path, context_data, monkeypatch):
+    """Against stand-ins for SLURM's commands."""
+    scripts = {
+        "srun": "",
+        "sbatch": f'cat "$1" >> {tmp_path}/submitted; echo Submitted batch job 77',
+        "sacct": f"cat {tmp_path}/states",
+    }
+    for name, script in scripts.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    jobs = plan(tmp_path, "variants = dict(a={})\nseeds = [0, 1]", context_data)[0]["a"]
+    executor = executors.submitit_executor(
+        tmp_path / "s", "slurm", "a", 8, {"slurm_partition": "p"}
+    )
+
+    def submissions(states):
+        (tmp_path / "states").write_text(f"JobID|State|NodeList\n{states}")
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(executors, "time", SimpleNamespace(sleep=interrupt))
+            executors.run_on_cluster(jobs, executor, print)
+        return (tmp_path / "submitted").read_text()
+
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    first = submissions("")
+    assert all(f"#SBATCH --{x}" in first for x in ("gpus-per-node=8", "partition=p", "array=0-1"))
+    assert submissions("77_0|RUNNING|n\n77_1|PENDING|n\n") == first
+    assert submissions("77_0|RUNNING|n\n77_1|CANCELLED|n\n").count("#SBATCH --partition") == 2
 
 
 def test_runs_share_out_the_visible_gpus(monkeypatch):

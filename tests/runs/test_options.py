@@ -82,3 +82,8 @@ def test_an_mmdetection_2_setting_in_a_file_is_refused(tmp_path):
         "_base_ = './new.py'\noptim_wrapper = dict(optimizer=dict(lr=3))"
     )
     assert load_config(tmp_path / "child.py").optim_wrapper.optimizer.lr == 3
+
+
+def test_a_dict_can_replace_none():
+    cfg = load_config("retinanet_r50_fpt-st_1x_coco", {"model.neck.rt": {"kernel_size": 1}})
+    assert cfg.model.neck.rt == {"kernel_size": 1}

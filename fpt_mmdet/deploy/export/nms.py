@@ -3,9 +3,10 @@
 from typing import Any
 
 import torch
-from onnxscript import opset18 as op
+from onnxscript import opset18
 from torch import Tensor
 
+op: Any = opset18
 _NAME = "fpt_mmdet::suppress"
 torch.library.define(_NAME, "(Tensor boxes, Tensor scores, float overlap, int most) -> Tensor")
 torch.library.register_fake(_NAME, lambda boxes, scores, *_: torch.empty_like(scores))
@@ -31,4 +32,4 @@ def _in_onnx(boxes: Any, scores: Any, overlap: float, most: int) -> Any:
     )
 
 
-TRANSLATIONS = {torch.ops.fpt_mmdet.suppress.default: _in_onnx}
+TRANSLATIONS: Any = {torch.ops.fpt_mmdet.suppress.default: _in_onnx}
