@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 import torch
 from mmcv.transforms import LoadImageFromFile
@@ -114,7 +115,11 @@ class Inferencer(DetInferencer):
 
     def prepare(self, pixels: np.ndarray) -> dict[str, Any]:
         """One BGR image, as an item of a batch."""
-        return dict(self.pipeline({"img": pixels, "img_id": 0}))
+        try:
+            return dict(self.pipeline({"img": pixels, "img_id": 0}))
+        except cv2.error:
+            height, width = pixels.shape[:2]
+            raise UsageError(f"An image of {width}x{height} is too thin to resize.") from None
 
 
 def _check_device(name: str) -> None:

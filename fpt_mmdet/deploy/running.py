@@ -2,7 +2,7 @@
 
 import sys
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from itertools import groupby, islice
@@ -18,7 +18,7 @@ from .predictor import Predictor
 from .sources import Frame, open_source
 
 Item = TypeVar("Item")
-Batch = list[tuple[Frame, dict[str, Any]]]
+Prepared = tuple[Frame, dict[str, Any]]
 WAITING_WRITES = 4
 
 
@@ -65,7 +65,8 @@ def predict_source(
         reader, writer = (stack.enter_context(ThreadPoolExecutor(1)) for _ in range(2))
         bar = stack.enter_context(tqdm(total=total, unit="frame", **_bar_style()))
 
-        batches = _batches(predictor, islice(each, max_frames), 1 if frames.live else batch_size)
+        prepared = _prepared(predictor, islice(each, max_frames), on_failure)
+        batches = _batches(prepared, 1 if frames.live else batch_size)
         writes: deque[Future[None]] = deque()
         for batch in batches if frames.live else _read_ahead(batches, reader):
             results = predictor.predict([item for _, item in batch])
@@ -88,9 +89,19 @@ def _bar_style() -> dict[str, Any]:
     return {} if sys.stderr.isatty() else {"mininterval": 30, "maxinterval": 60, "delay": 30}
 
 
-def _batches(predictor: Predictor, frames: Iterable[Frame], size: int) -> Iterator[Batch]:
+def _prepared(
+    predictor: Predictor, frames: Iterable[Frame], on_failure: Callable[[str], None]
+) -> Iterator[Prepared]:
+    for frame in frames:
+        try:
+            yield frame, predictor.prepare(frame.pixels)
+        except UsageError as error:
+            if not frame.number:  # once for a whole video
+                on_failure(f"{frame.source}: {error}")
+
+
+def _batches(prepared: Iterable[Prepared], size: int) -> Iterator[list[Prepared]]:
     """Only images of one size share a batch, since padding would change their results."""
-    prepared = ((frame, predictor.prepare(frame.pixels)) for frame in frames)
     for _, alike in groupby(prepared, lambda pair: getattr(pair[1]["inputs"], "shape", None)):
         while batch := list(islice(alike, size)):
             yield batch

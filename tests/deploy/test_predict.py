@@ -103,11 +103,12 @@ def test_bad_files_are_counted_and_nothing_is_overwritten(trained, context_data,
     for name in ("bad.jpg", "bad.mp4", "._a.jpg", "notes.txt"):
         (folder / name).write_text("junk")
     (folder / "empty.png").touch()
+    scene.resize((5000, 1)).save(folder / "thin.png")
     before = {file: file.read_bytes() for file in folder.rglob("*.*")}
 
     arguments = "predict", trained[1] / "epoch_2.pth", "in", "--out=in"
     output = Command(*arguments, cwd=tmp_path).fails()
-    assert all(name in output for name in ("bad.jpg", "bad.mp4", "empty.png", "3 of the inputs"))
+    assert all(name in output for name in ("bad.jpg", "bad.mp4", "empty.png", "thin", "4 of the"))
     outputs = {folder / record["output"] for record in records(folder)}
     assert len(outputs) == 4 and all(map(Image.open, outputs)) and not outputs & before.keys()
     assert all(file.read_bytes() == content for file, content in before.items())
