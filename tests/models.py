@@ -42,7 +42,8 @@ def assert_ignores_padding(module, channels, sizes, padded_size, device="cpu"):
 
 
 def build_detector(cfg):
-    cfg.model.backbone.zero_init_residual = False
+    if cfg.model.backbone.type == "ResNet":
+        cfg.model.backbone.zero_init_residual = False
     model = build_untrained(cfg)
     with torch.no_grad():  # untrained and frozen, the backbone's norms would let it blow up
         for name, parameter in model.backbone.named_parameters():

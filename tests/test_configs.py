@@ -8,7 +8,7 @@ from mmengine.optim import build_optim_wrapper
 from mmengine.registry import MODELS
 from models import build_detector, detection_batch, randomise_zeros
 
-from fpt_mmdet.config_tree import fingerprint
+from fpt_mmdet.config_tree import fingerprint, is_segmentation
 from fpt_mmdet.engine.config_files import CONFIG_ROOT, find_config, shipped_configs, shipped_sweeps
 from fpt_mmdet.engine.options import TOP_LEVEL
 from fpt_mmdet.engine.runs import load_config
@@ -21,8 +21,10 @@ LAST_BUILT = {}
 
 def build_sharing_all_but_the_neck(cfg):
     """Most configs differ in their neck alone, and a ResNet takes long to initialise."""
-    if "size" in cfg.model.data_preprocessor:  # a segmentor pads to its crop
-        cfg.model.data_preprocessor.size = (104, 136)
+    if is_segmentation(cfg):  # it pads to its crop
+        cfg.model.data_preprocessor.size = (40, 56)
+    if "roi_head" in cfg.model:
+        cfg.model.train_cfg.rcnn.sampler.num = 16
     key = fingerprint({**cfg.model, "neck": None})
     if key not in LAST_BUILT:
         LAST_BUILT.clear()
@@ -43,7 +45,8 @@ def test_every_config_takes_a_training_step(name):
     randomise_zeros(model.neck)
     optimiser = build_optim_wrapper(model, cfg.optim_wrapper)
 
-    data = model.data_preprocessor(detection_batch(), training=True)
+    batch = detection_batch([(33, 50), (27, 41)]) if is_segmentation(cfg) else detection_batch()
+    data = model.data_preprocessor(batch, training=True)
     outs = model.extract_feat(data["inputs"])
     # The heads may leave a level of so small an image without a target.
     probe = sum((x * torch.randn_like(x)).sum() for x in outs)

@@ -48,7 +48,7 @@ def prepared(data, **options):
 
 def test_a_global_convolution_is_one_k_by_k_kernel_of_two_products():
     layer, x = GlobalConvolution(3, 5), torch.randn(1, 3, 9, 4)
-    (tall, wide), (wide_first, tall_second) = ([c.weight for c in path] for path in layer.paths)
+    tall, wide, wide_first, tall_second = (conv.weight for conv in layer.children())
     kernel = torch.einsum("omx,miy->oiyx", wide[:, :, 0], tall[..., 0])
     kernel += torch.einsum("omy,mix->oiyx", tall_second[..., 0], wide_first[:, :, 0])
     actual = layer(x.permute(0, 2, 3, 1), None).permute(0, 3, 1, 2)

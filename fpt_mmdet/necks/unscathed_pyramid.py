@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import torch.nn.functional as F
 from mmdet.registry import MODELS
 from torch import Tensor, nn
 
@@ -11,31 +12,34 @@ from ..ops import zero_padding
 from .levels import LevelGeometry
 
 
+class _Line(nn.Conv2d):
+    """A k x 1 or 1 x k convolution of a [B, H, W, C] map, to which padding looks like the edge."""
+
+    def __init__(self, channels: int, shape: tuple[int, int]) -> None:
+        super().__init__(channels, channels, shape, bias=False)
+
+    def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
+        # Padded here: oneDNN's backward can corrupt memory if its padding is as large as the map.
+        above, left = (side // 2 for side in self.kernel_size)
+        x = F.pad(zero_padding(x, mask), (0, 0, left, left, above, above))
+        return to_nhwc(super().forward(to_nchw(x)))
+
+
 class GlobalConvolution(nn.Module):
     """A k x k view for the price of four lines: k x 1 then 1 x k, plus 1 x k then k x 1."""
 
     def __init__(self, channels: int, size: int) -> None:
         super().__init__()
-        shapes = (size, 1), (1, size)
-        self.paths = nn.ModuleList(
-            nn.ModuleList(
-                nn.Conv2d(channels, channels, s, padding="same", bias=False) for s in path
-            )
-            # At size 1 all four would make one matrix.
-            for path in ((shapes, shapes[::-1]) if size > 1 else (shapes[:1],))
-        )
+        self.tall, self.single = _Line(channels, (size, 1)), size == 1
+        if not self.single:  # at size 1, all four would make one matrix
+            self.then_wide, self.wide = _Line(channels, (1, size)), _Line(channels, (1, size))
+            self.then_tall = _Line(channels, (size, 1))
 
     def forward(self, x: Tensor, mask: Tensor | None) -> Tensor:
         """`x` is [B, H, W, C], and zero in its padding."""
-        total: Tensor | None = None
-        for path in self.paths.children():
-            first, *rest = path.children()
-            y = to_nhwc(first(to_nchw(x)))
-            for conv in rest:
-                y = to_nhwc(conv(to_nchw(zero_padding(y, mask))))
-            total = y if total is None else total + y
-        assert total is not None
-        return total
+        if self.single:
+            return self.tall(x)
+        return self.then_wide(self.tall(x), mask) + self.then_tall(self.wide(x), mask)
 
 
 @MODELS.register_module()
