@@ -1,13 +1,14 @@
 """Rewrite the tables and the plot of docs/results.md from the saved results."""
 
 import json
-import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
 
 from matplotlib.figure import Figure
+
+from fpt_mmdet.experiments.report.formats import with_section
 
 ROOT = Path(__file__).parents[1]
 PAGE = ROOT / "docs/results.md"
@@ -125,6 +126,20 @@ def wide() -> Rows:
             yield [group, work, f"{ours:.3g} s", f"{peer:.3g} s", f"{ours / peer:.2f}"]
 
 
+def predicting() -> Rows:
+    yield ["Model", "Source", "Frames", "The model alone", "All of it", "Outside the model"]
+    for name, result in load("predicting").items():
+        model, total = result["model_seconds"], result["seconds"]
+        times = (f"{1000 * seconds:,.1f} ms" for seconds in (model, total))
+        yield [*name.split("/"), str(result["frames"]), *times, f"{1 - model / total:.0%}"]
+
+
+def exported_ap() -> Rows:
+    yield ["Runtime", "Box AP", "An image"]
+    for name, result in load("exported_ap").items():
+        yield [name, f"{100 * result['box_ap']:.2f}", f"{1000 * result['seconds']:.1f} ms"]
+
+
 TABLES: list[Callable[[], Rows]] = [
     mixture,
     paper_neck,
@@ -133,6 +148,8 @@ TABLES: list[Callable[[], Rows]] = [
     encoder_kinds,
     pairs,
     wide,
+    predicting,
+    exported_ap,
 ]
 
 
@@ -141,10 +158,7 @@ def with_tables(page: str) -> str:
     for table in TABLES:
         heading, *rows = table()
         lines = ["| " + " | ".join(row) + " |" for row in (heading, ["---"] * len(heading), *rows)]
-        marker = f"<!-- {table.__name__} -->\n"
-        text = marker + "\n".join(lines) + "\n<!-- end -->"
-        page, found = re.subn(f"{marker}.*?<!-- end -->", text, page, flags=re.DOTALL)
-        assert found == 1, marker
+        page = with_section(page, table.__name__, "\n".join(lines) + "\n")
     return page
 
 

@@ -18,7 +18,7 @@ from mmengine.utils import import_modules_from_strings
 from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
-from ..config_tree import walk
+from ..config_tree import trains_on_masks, walk
 from ..engine.extras import import_extras
 from ..engine.speed import speed_up
 from ..upstream.image_sizes import image_sizes
@@ -47,7 +47,7 @@ def build_untrained(cfg: ConfigDict) -> nn.Module:
     return model
 
 
-def made_up_batch(sizes: list[Size]) -> dict[str, Any]:
+def made_up_batch(sizes: list[Size], *, masks: bool = True) -> dict[str, Any]:
     """Noise images, each with the same `OBJECTS` boxes and masks of class 0 in all sizes.
 
     For a segmentor, the columns are of classes 0 and 1 in turn.
@@ -61,8 +61,10 @@ def made_up_batch(sizes: list[Size]) -> dict[str, Any]:
         sample.gt_instances = InstanceData(
             bboxes=shares * torch.tensor([width, height] * 2),
             labels=torch.zeros(OBJECTS, dtype=torch.long),
-            masks=BitmapMasks(np.ones((OBJECTS, height, width), np.uint8), height, width),
         )
+        if masks:
+            pixels = np.ones((OBJECTS, height, width), np.uint8)
+            sample.gt_instances.masks = BitmapMasks(pixels, height, width)
         sample.gt_sem_seg = PixelData(data=(torch.arange(width) % 2).expand(1, height, -1).clone())
         images.append(torch.randint(0, 256, (3, height, width), dtype=torch.uint8))
         samples.append(sample)
@@ -80,7 +82,7 @@ def detector_work(cfg: ConfigDict, size: Size, batch: int, step: bool) -> Work:
     """Prediction, with its post-processing; or a training `step`, with the optimizer's."""
     model: Any = build_untrained(cfg).to(get_device()).train(step)
     speed_up(model, cfg)
-    data = made_up_batch([size] * batch)
+    data = made_up_batch([size] * batch, masks=trains_on_masks(cfg))
     if not step:
         return forward_or_step(lambda: model.test_step(data), [], False, _autocast_type(cfg))
     cfg.optim_wrapper.optimizer.lr = 0.0  # random weights would soon diverge
