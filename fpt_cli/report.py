@@ -13,7 +13,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a sweep's folder or file, a work directory, a folder of those, or a results.json",
     )
     parser.add_argument(
-        "--out", type=Path, metavar="DIR", help="default: report/ in the first source"
+        "--out",
+        type=Path,
+        metavar="DIR",
+        help="default: report/ in the first folder, or else in work_dirs",
     )
     parser.add_argument("--baseline", metavar="NAME", help="default: the sweep's, or the first row")
     parser.add_argument(

@@ -1,7 +1,6 @@
 """Train every variant of a sweep file with every seed, going on from where it last stopped."""
 
 import argparse
-import dataclasses
 import shlex
 import sys
 from pathlib import Path
@@ -28,6 +27,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--jobs", type=int, help="runs at a time (default: as the GPUs allow, or 1 on a CPU)"
     )
+    parser.add_argument("--seeds", type=int, nargs="+", metavar="N", help="in place of the file's")
+    parser.add_argument("--processes", type=int, metavar="N", help="GPUs for each run, likewise")
     add_options_argument(parser)
 
 
@@ -44,8 +45,8 @@ def run(args: argparse.Namespace) -> None:
         write_manifest,
     )
 
-    sweep = read_sweep(args.sweep)
-    sweep = dataclasses.replace(sweep, data=args.data or sweep.data)
+    given = {name: vars(args)[name] for name in ("data", "seeds", "processes")}
+    sweep = read_sweep(args.sweep, **{name: x for name, x in given.items() if x is not None})
     folder = args.work_dir / sweep.name
     execute = None if args.dry_run else make_executor(args.executor, sweep, folder, args.jobs)
     plan, notes = plan_sweep(sweep, args.work_dir, options_from(args), need_data=not args.dry_run)

@@ -29,11 +29,6 @@ def is_segmentation(cfg: Any) -> bool:
     return bool(cfg.get("default_scope") == "mmseg")
 
 
-def trains_on_masks(cfg: Any) -> bool:
-    loaders = of_type(cfg.get("train_dataloader"), "LoadAnnotations")
-    return any(loader.get("with_mask") for loader in loaders)
-
-
 def fingerprint(node: Any) -> str:
     """A short text that is the same for equal settings, in whatever order their keys came."""
 

@@ -8,13 +8,13 @@ from mmengine.optim import build_optim_wrapper
 from mmengine.registry import MODELS
 from models import build_detector, detection_batch, randomise_zeros
 
-from fpt_mmdet.config_tree import fingerprint, is_segmentation, trains_on_masks
+from fpt_mmdet.config_tree import fingerprint, is_segmentation
 from fpt_mmdet.engine.config_files import CONFIG_ROOT, find_config, shipped_configs, shipped_sweeps
 from fpt_mmdet.engine.options import TOP_LEVEL
 from fpt_mmdet.engine.runs import load_config
 from fpt_mmdet.engine.weights import load_weights
 from fpt_mmdet.errors import UsageError
-from fpt_mmdet.experiments.workloads import made_up_batch
+from fpt_mmdet.experiments.workloads import made_up_batch, predicts_masks
 from fpt_mmdet.upstream.embedded_config import is_plain_data
 
 LAST_BUILT = {}
@@ -47,7 +47,7 @@ def test_every_config_takes_a_training_step(name):
     optimiser = build_optim_wrapper(model, cfg.optim_wrapper)
 
     sizes = [(33, 50), (27, 41)] if is_segmentation(cfg) else [(97, 130), (66, 81)]
-    batch = made_up_batch(sizes, masks=trains_on_masks(cfg))
+    batch = made_up_batch(sizes, masks=predicts_masks(cfg))
     data = model.data_preprocessor(batch, training=True)
     outs = model.extract_feat(data["inputs"])
     # The heads may leave a level of so small an image without a target.

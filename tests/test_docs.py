@@ -6,12 +6,13 @@ import pytest
 
 from benchmarks.tables import PAGE, with_tables
 from fpt_cli.main import main
+from fpt_mmdet import __version__
 from fpt_mmdet.engine.config_files import shipped_configs
 from fpt_mmdet.experiments.report.results import load_results
 from fpt_mmdet.experiments.sweep.definition import read_sweep
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def test_the_tables_are_those_of_the_saved_results():
@@ -40,3 +41,7 @@ def test_links_and_config_names_exist(page):
             assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
     names = re.findall(r"(?<![\w}{-])[a-z-]+_r\d+_[a-z0-9_-]*(?:coco|quick|demo)\b", text)
     assert set(names) <= set(shipped_configs())
+
+
+def test_the_changelog_has_this_version():
+    assert f"## {__version__}\n" in (ROOT / "CHANGELOG.md").read_text()

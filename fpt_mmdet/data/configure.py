@@ -8,7 +8,7 @@ from typing import Any
 from mmdet.datasets import CocoDataset
 from mmengine import Config
 
-from ..config_tree import is_segmentation, of_type, trains_on_masks
+from ..config_tree import is_segmentation, of_type
 from ..errors import UsageError
 from ..evaluation.coco_metric import COCO_LIMITS
 from . import classes as class_rules
@@ -56,7 +56,7 @@ def prepare_training_data(cfg: Config, root: Path | None, options: Collection[st
     for dataset, split in train:
         if split.holdout:  # stored in checkpoints, so that testing scores the same images
             dataset["metainfo"]["holdout"] = dict(split.holdout)
-        if trains_on_masks(cfg):
+        if any(t.get("with_mask") for t in of_type(cfg.train_dataloader, "LoadAnnotations")):
             check_masks(split.read(), classes, notes)
             allow_rle_masks([cfg.train_dataloader, cfg.get("custom_hooks")], split.source, notes)
     _prepare_scoring(cfg, "val", val, classes, notes, chosen=named is not None)

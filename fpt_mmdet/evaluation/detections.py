@@ -33,8 +33,9 @@ def read_sample(
         return [Detection(classes[i], i, None, None, labels == i) for i in indices]
 
     found = sample.pred_instances
-    scores, labels = found.scores.float().cpu().numpy(), found.labels.cpu().numpy()
-    kept = np.flatnonzero((scores >= threshold) & wanted[labels])
+    scores, labels = found.scores.float().cpu().numpy(), found.labels.long().cpu().numpy()
+    # A head may have more classes than the data set names.
+    kept = np.flatnonzero((scores >= threshold) & np.isin(labels, np.flatnonzero(wanted)))
     kept = kept[np.argsort(-scores[kept], kind="stable")]
     masks = found.masks[kept].bool() if "masks" in found else None
     # Some mask heads give no boxes, or only zeros.

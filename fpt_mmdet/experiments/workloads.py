@@ -18,7 +18,7 @@ from mmengine.utils import import_modules_from_strings
 from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
-from ..config_tree import trains_on_masks, walk
+from ..config_tree import walk
 from ..engine.extras import import_extras
 from ..engine.speed import speed_up
 from ..upstream.image_sizes import image_sizes
@@ -71,6 +71,11 @@ def made_up_batch(sizes: list[Size], *, masks: bool = True) -> dict[str, Any]:
     return {"inputs": images, "data_samples": samples}
 
 
+def predicts_masks(cfg: ConfigDict) -> bool:
+    """Others must be given none: RTMDet's assigner would take them for a mask head's."""
+    return any({"mask_head", "loss_mask"} & node.keys() for _, node in walk(cfg.model))
+
+
 def _autocast_type(cfg: ConfigDict) -> torch.dtype | None:
     if cfg.optim_wrapper.get("type") != "AmpOptimWrapper":
         return None
@@ -82,7 +87,7 @@ def detector_work(cfg: ConfigDict, size: Size, batch: int, step: bool) -> Work:
     """Prediction, with its post-processing; or a training `step`, with the optimizer's."""
     model: Any = build_untrained(cfg).to(get_device()).train(step)
     speed_up(model, cfg)
-    data = made_up_batch([size] * batch, masks=trains_on_masks(cfg))
+    data = made_up_batch([size] * batch, masks=predicts_masks(cfg))
     if not step:
         return forward_or_step(lambda: model.test_step(data), [], False, _autocast_type(cfg))
     cfg.optim_wrapper.optimizer.lr = 0.0  # random weights would soon diverge

@@ -1,6 +1,8 @@
 """Local and deformable attention in operations that ONNX has, in memory linear in the tokens."""
 
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import torch
 import torch.nn.functional as F
@@ -10,9 +12,25 @@ from .kernels.local_tiling import Tiling
 from .similarity import split_parts
 
 
+class _State(threading.local):
+    exporting = False
+
+
+_state = _State()
+
+
 def is_exporting() -> bool:
-    # torch has had this only since 2.7.
-    return bool(getattr(torch.compiler, "is_exporting", bool)())
+    return _state.exporting
+
+
+@contextmanager
+def portable_ops() -> Iterator[None]:
+    """Within this, the attention ops use only what ONNX has."""
+    _state.exporting = True
+    try:
+        yield
+    finally:
+        _state.exporting = False
 
 
 def portable_local(

@@ -32,8 +32,11 @@ def is_plain_data(text: str) -> bool:
         exec(compile(tree, "config", "exec"), {"__builtins__": {"dict": dict}}, config)
     except (TypeError, ValueError):
         return False
-    own_import = ({"imports": ["fpt_mmdet"]}, None)
-    return config.get("custom_imports") in own_import and _names_registered_types(config)
+    custom = config.get("custom_imports") or {"imports": []}
+    imports = custom.get("imports") if isinstance(custom, dict) else None
+    return imports in ([], ["fpt_mmdet"], ("fpt_mmdet",), "fpt_mmdet") and _names_registered_types(
+        config
+    )
 
 
 def _is_data(node: ast.AST) -> bool:

@@ -1,6 +1,7 @@
 """Fault: CARAFE needs compiled mmcv, and a GPU even then. This serves it in plain torch."""
 
 from importlib import import_module
+from typing import Any
 
 import torch.nn.functional as F
 from torch import Tensor
@@ -29,6 +30,10 @@ def carafe(features: Tensor, masks: Tensor, kernel_size: int, groups: int, scale
 
 
 def install() -> None:
-    if not has_compiled_ops():
-        for module in ("mmcv.ops", "mmcv.ops.carafe"):
-            vars(import_module(module))["carafe"] = carafe
+    compiled = vars(import_module("mmcv.ops.carafe"))["carafe"] if has_compiled_ops() else None
+
+    def on_any_device(features: Tensor, *arguments: Any) -> Tensor:
+        return (compiled if compiled and features.is_cuda else carafe)(features, *arguments)
+
+    for module in ("mmcv.ops", "mmcv.ops.carafe"):
+        vars(import_module(module))["carafe"] = on_any_device

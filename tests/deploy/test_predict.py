@@ -7,6 +7,8 @@ import cv2
 import numpy as np
 import pytest
 import torch
+from mmdet.structures import DetDataSample
+from mmengine.structures import InstanceData
 from models import build_detector
 from PIL import Image
 from processes import Command
@@ -18,6 +20,7 @@ from fpt_mmdet.deploy.outputs import Outputs
 from fpt_mmdet.deploy.sources import Files
 from fpt_mmdet.engine.runs import load_config
 from fpt_mmdet.errors import UsageError
+from fpt_mmdet.evaluation.detections import read_sample
 
 
 def saved_as_users_do(scene, folder):
@@ -152,3 +155,14 @@ def test_a_slow_writer_holds_the_reader_back(predictor, tmp_path, monkeypatch):
     monkeypatch.setattr(Outputs, "write", write)
     predict_source(predictor, write_video(tmp_path / "a.avi", 60, 10, (96, 64)), tmp_path / "out")
     assert len(leads) == 60 and max(leads) < 10
+
+
+@pytest.mark.parametrize("labels", [[], [7]])
+def test_float_labels_and_unnamed_classes_give_no_detections(labels):
+    """SOLO's empty result has float labels, and a head may be wider than its data set."""
+    found = InstanceData(
+        labels=torch.tensor(labels).float(),
+        scores=torch.ones(len(labels)),
+        bboxes=torch.ones(len(labels), 4),
+    )
+    assert read_sample(DetDataSample(pred_instances=found), ["a"], 0) == []

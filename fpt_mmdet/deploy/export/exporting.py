@@ -16,6 +16,7 @@ import torch
 from torch import nn
 
 from ...errors import UsageError
+from ...ops.portable import portable_ops
 from ...upstream.atomic_saving import write_atomically
 from ...version import __version__
 from ..inferencer import Inferencer
@@ -80,7 +81,7 @@ def _trace(graph: nn.Module, outputs: list[str]) -> onnx.ModelProto:
         inputs[THRESHOLD] = torch.zeros(())
         free.append(None)
     try:
-        with _quietly():
+        with _quietly(), portable_ops():
             traced = torch.export.export(
                 graph, tuple(inputs.values()), None, dynamic_shapes=free, strict=False
             )

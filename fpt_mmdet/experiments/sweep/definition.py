@@ -34,7 +34,7 @@ class Variant:
 
 @dataclass(frozen=True)
 class Sweep:
-    name: str
+    file: Path
     title: str
     variants: list[Variant]
     seeds: list[int]
@@ -45,10 +45,15 @@ class Sweep:
     slurm: dict[str, Any] = field(default_factory=dict)
     published: list[dict[str, Any]] = field(default_factory=list)
 
+    @property
+    def name(self) -> str:
+        return self.file.stem
 
-def read_sweep(name: str | Path) -> Sweep:
+
+def read_sweep(name: str | Path, **settings: Any) -> Sweep:
+    """`settings` replace the file's."""
     path = find_sweep(name)
-    content = read_config(path).to_dict()
+    content = read_config(path).to_dict() | settings
     try:
         return _sweep(path, content)
     except UsageError as error:
@@ -81,7 +86,7 @@ def _sweep(path: Path, content: dict[str, Any]) -> Sweep:
         if not isinstance(row, Mapping) or not {"name", "source", "scores"} <= row.keys():
             raise UsageError(f"Each of published needs a name, a source and scores, not {row!r}.")
     return Sweep(
-        name=path.stem,
+        file=path.resolve(),
         title=str(content.get("title", path.stem)),
         variants=variants,
         seeds=list(seeds),

@@ -27,14 +27,14 @@ def local_slots(processes: int, at_once: int | None) -> list[dict[str, str]]:
         if processes > (os.cpu_count() or 1):
             raise UsageError(
                 f"Each run of this sweep takes {processes} processes, but there are no GPUs and"
-                f" {os.cpu_count()} cores. Use --executor slurm, or change `processes`."
+                f" {os.cpu_count()} cores. Use --executor slurm, or fewer --processes."
             )
         threads = str(max(1, cores // ((at_once or 1) * processes)))
         return [{"OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads}] * (at_once or 1)
     if processes > gpus:
         raise UsageError(
             f"Each run of this sweep takes {processes} GPUs, but there are {gpus}. Use --executor"
-            " slurm, or change `processes` and, with it, the batch size or the learning rate."
+            " slurm, or fewer --processes with a larger batch size for each."
         )
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     names = visible.split(",") if visible else list(map(str, range(gpus)))

@@ -48,7 +48,7 @@ class Job:
     arguments: list[str]
     processes: int
     parent: "Job | None"
-    module_folder: Path  # where the config's `custom_imports` may be
+    module_folders: list[Path]  # where the config's `custom_imports` may be
     stopping: bool = False
     process: subprocess.Popen[bytes] | None = field(default=None, repr=False)
 
@@ -118,7 +118,7 @@ class Job:
             command = [*torchrun, f"--nproc-per-node={self.processes}", *command]
             command.append("--launcher=pytorch")
 
-        paths = [PACKAGE_ROOT, os.environ.get("PYTHONPATH"), self.module_folder]
+        paths = [os.environ.get("PYTHONPATH"), PACKAGE_ROOT, *self.module_folders]
         search = os.pathsep.join(str(path) for path in paths if path)
         self.process = subprocess.Popen(
             [sys.executable, *command],

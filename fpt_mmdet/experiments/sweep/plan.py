@@ -25,7 +25,7 @@ from .identity import code_identity, data_identity, forget_files, weights_identi
 from .jobs import Job
 
 Plan = dict[str, list[Job]]  # by variant, a job for each seed
-TRIAL_SIZE = (128, 128)
+TRIAL_SIZE = (256, 256)  # DINO needs 900 tokens
 
 
 def plan_sweep(
@@ -60,7 +60,7 @@ def plan_sweep(
                 arguments=sweep.arguments,
                 processes=sweep.processes,
                 parent=parent,
-                module_folder=variant.config.resolve().parent,
+                module_folders=[sweep.file.parent, variant.config.resolve().parent],
             )
             if jobs.setdefault(key, job) is not job and place == 0:
                 twin = jobs[key].name.rpartition(", seed")[0]

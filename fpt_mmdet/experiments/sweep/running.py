@@ -66,7 +66,7 @@ def write_manifest(sweep: Sweep, plan: Plan, options: Mapping[str, Any], folder:
     notes = [f"Data: {sweep.data.resolve().name}."] if sweep.data else []
     if options:
         notes.append(f"Overridden: {' '.join(f'{key}={value}' for key, value in options.items())}")
-    modules = sorted({str(jobs[0].module_folder) for jobs in plan.values()})
+    modules = sorted({str(path) for jobs in plan.values() for path in jobs[0].module_folders})
     about |= {"notes": notes, "module_folders": modules}
     manifest = {"format": MANIFEST_FORMAT, **about, "variants": variants}
     write_atomically(folder / MANIFEST, json.dumps(manifest, indent=1).encode())
