@@ -19,7 +19,7 @@ from .recording import save
 
 VIDEO_SIZE = (1280, 720)
 ROUNDS = 3
-SECONDS_A_ROUND = 4
+SECONDS_A_ROUND = 2.5
 
 
 def write_video(images: list[Path], frames: int, file: Path) -> Path:
@@ -58,7 +58,7 @@ def main(folder: Path, checkpoints: list[str]) -> None:
         predictor = Predictor(checkpoint)
         name = f"{predictor.cfg.model.type}, ResNet-{predictor.cfg.model.backbone.depth}"
         one = min(seconds(partial(predictor, images[0])) for _ in range(3))
-        count = min(len(images), max(6, round(SECONDS_A_ROUND / one)))
+        count = min(len(images), max(3, round(SECONDS_A_ROUND / one)))
         with TemporaryDirectory() as scratch:
             video = write_video(images, count, Path(scratch) / "video.mp4")
             capture = cv2.VideoCapture(str(video))

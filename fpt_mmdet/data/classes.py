@@ -87,7 +87,8 @@ def fit_heads(model: Any, classes: Classes, fixed: Collection[str]) -> None:
         if option in fixed and head[key] != len(classes):
             raise UsageError(
                 f"{option} is {head[key]}, but there are {len(classes)} classes:"
-                f" {_some(classes)}. Set it to {len(classes)}; a detector's background does not count."
+                f" {_some(classes)}. Set it to {len(classes)};"
+                " a detector's background does not count."
             )
         # MaskFormer lists a weight for each class, and then the background's.
         weights = (head.get("loss_cls") or {}).get("class_weight")

@@ -1,14 +1,16 @@
 """Predict on a whole source, and write the results as they come."""
 
+import os
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from itertools import groupby, islice
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+import torch
 from tqdm import tqdm
 
 from ..engine.signals import StopRequest
@@ -62,7 +64,8 @@ def predict_source(
         stack.enter_context(request.listening())
         outputs = stack.enter_context(closing(Outputs(folder, drawn=draw, live=frames.live)))
         each: Any = stack.enter_context(closing(iter(frames)))  # type: ignore[type-var]
-        reader, writer = (stack.enter_context(ThreadPoolExecutor(1)) for _ in range(2))
+        pool = ThreadPoolExecutor if _has_spare_cores(predictor) else _Inline
+        reader, writer = (stack.enter_context(pool(1)) for _ in range(2))
         bar = stack.enter_context(tqdm(total=total, unit="frame", **_bar_style()))
 
         prepared = _prepared(predictor, islice(each, max_frames), on_failure)
@@ -82,6 +85,22 @@ def predict_source(
         for write in writes:
             write.result()
     return Summary(folder, done, found, failures, request.number)
+
+
+def _has_spare_cores(predictor: Predictor) -> bool:
+    """If not, a thread that took a core would stall all of torch's, and cost more than it saves."""
+    on_cpu = next(predictor.model.parameters()).is_cpu
+    return not on_cpu or torch.get_num_threads() < (os.cpu_count() or 1)
+
+
+class _Inline(Executor):
+    def __init__(self, _: int) -> None:
+        pass
+
+    def submit(self, work: Callable[..., Any], /, *arguments: Any, **_: Any) -> Future[Any]:
+        done: Future[Any] = Future()
+        done.set_result(work(*arguments))
+        return done
 
 
 def _bar_style() -> dict[str, Any]:
@@ -107,7 +126,7 @@ def _batches(prepared: Iterable[Prepared], size: int) -> Iterator[list[Prepared]
             yield batch
 
 
-def _read_ahead(items: Iterator[Item], pool: ThreadPoolExecutor) -> Iterator[Item]:
+def _read_ahead(items: Iterator[Item], pool: Executor) -> Iterator[Item]:
     coming = pool.submit(next, items, None)
     while (item := coming.result()) is not None:
         coming = pool.submit(next, items, None)
