@@ -83,11 +83,11 @@ def paint(pixels: np.ndarray, marks: Sequence[Mark]) -> np.ndarray:
     for mark in marks:
         if mark.mask is not None:
             _tint(pixels, _as_bytes(mark.mask), _colour(mark.label))
-    boxed = [(mark, *map(round, mark.box)) for mark in marks if mark.box is not None]
+    boxed = [(mark, [round(x) for x in mark.box]) for mark in marks if mark.box is not None]
     thickness = round(zoom * (1 + few / 2))
-    for mark, left, top, right, bottom in boxed:
+    for mark, (left, top, right, bottom) in boxed:
         cv2.rectangle(pixels, (left, top), (right, bottom), _colour(mark.label), thickness)
-    for mark, left, top, _, bottom in boxed if few else ():
+    for mark, (left, top, _, bottom) in boxed if few else ():
         words = [mark.text] if mark.score is None else [mark.text, f"{mark.score:.2f}"]
         tag = np.hstack([_tag(word, _colour(mark.label), font_size) for word in words])
         _paste(pixels, tag, left, top - len(tag) if top >= len(tag) else bottom)
