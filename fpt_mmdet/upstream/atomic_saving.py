@@ -25,9 +25,9 @@ def write_atomically(path: str | Path, content: bytes) -> None:
             os.fsync(file.fileno())
         partial.replace(path)
     except OSError as error:
+        advice = " Earlier checkpoints are kept. Make room, then go on with --resume."
         raise UsageError(
-            f"Could not write {path}: {error.strerror}. Earlier files are kept. Make room, then"
-            " go on; training does so with --resume."
+            f"Could not write {path}: {error.strerror}.{advice if path.suffix == '.pth' else ''}"
         ) from error
     finally:
         if partial.exists():
