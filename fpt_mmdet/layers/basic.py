@@ -89,7 +89,8 @@ class MaskedNorm(nn.Module):
             return to_nhwc(norm(to_nchw(x))) if mask is None else _masked_group_norm(norm, x, mask)
         assert isinstance(norm, nn.modules.batchnorm._BatchNorm)
         shared = isinstance(norm, nn.SyncBatchNorm) and get_world_size() > 1
-        if x.shape[:3].numel() == 1 and not shared:  # one value has no statistics of its own
+        # One value has no statistics of its own. (`Size.numel` would fix the size of an export.)
+        if self.training and math.prod(x.shape[:3]) == 1 and not shared:
             statistics = norm.running_mean, norm.running_var
             return to_nhwc(
                 F.batch_norm(to_nchw(x), *statistics, norm.weight, norm.bias, eps=norm.eps)

@@ -19,7 +19,7 @@ from fpt_mmdet.errors import UsageError
 from fpt_mmdet.necks import FPT, FPTEncoder
 
 SMALL = {"num_layers": 1, "num_heads": 2, "feedforward_channels": 16}
-PAPER = {"pyramid": "lateral", "channels": None, "fusion": "concat", "norm": "GN"}
+PAPER = {"pyramid": "lateral", "channels": None, "fusion": "concat", "norm": "BN"}
 NECKS = {
     "fpt-paper, pooled": (FPT, {**PAPER, "st": {"attention": "pooled"}, "rt": None}),
     "global": (FPTEncoder, {**SMALL, "attention": "global", "position": "learned"}),
