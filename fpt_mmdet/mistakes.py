@@ -38,3 +38,8 @@ def explain(error: Exception) -> str | None:
         reason = text or traceback.extract_tb(error.__traceback__)[-1].line
         return f"{kind} could not be built: {reason} (FPT_TRACEBACK=1 shows where.)"
     return None
+
+
+def cause_of(error: Exception) -> str:
+    """A short message for any error, where one failure must not stop the other work."""
+    return explain(error) or f"{type(error).__name__}: {error}"

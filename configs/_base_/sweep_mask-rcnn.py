@@ -1,6 +1,5 @@
-# The 1x recipe has two images on each of eight GPUs.
-processes = 8
-seeds = [0, 1, 2]
+_base_ = "./sweep_coco.py"
+
 published = [
     dict(
         name="FPN, by OpenMMLab",

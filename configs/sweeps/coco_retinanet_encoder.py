@@ -1,15 +1,4 @@
 _base_ = "../_base_/sweep_retinanet.py"
 
 title = "RetinaNet on COCO: which attention and positions in the encoder?"
-_necks = {
-    "sparse, sine (default)": "fpt-encoder",
-    "global": "fpt-encoder-global",
-    "window": "fpt-encoder-window",
-    "linear": "fpt-encoder-linear",
-    "downsampled": "fpt-encoder-downsampled",
-    "deformable": "fpt-encoder-deformable",
-    "positions: learned": "fpt-encoder-pos-learned",
-    "positions: conditional": "fpt-encoder-pos-conditional",
-    "positions: none": "fpt-encoder-pos-none",
-}
-variants = {name: f"retinanet_r50_{neck}_1x_coco" for name, neck in _necks.items()}
+variants = {name: f"retinanet_r50_{neck}_1x_coco" for name, neck in _base_._encoder.items()}

@@ -1,15 +1,4 @@
 _base_ = "../_base_/sweep_retinanet.py"
 
 title = "RetinaNet on COCO: which neck?"
-_necks = {
-    "FPN": "fpn",
-    "PAFPN": "pafpn",
-    "BFP": "bfp",
-    "CARAFE": "carafe",
-    "BiFPN": "bifpn",
-    "ASFF": "asff",
-    "FPT": "fpt",
-    "FPT, as in the paper": "fpt-paper",
-    "encoder": "fpt-encoder",
-}
-variants = {name: f"retinanet_r50_{neck}_1x_coco" for name, neck in _necks.items()}
+variants = {name: f"retinanet_r50_{neck}_1x_coco" for name, neck in _base_._necks.items()}

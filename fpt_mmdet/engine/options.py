@@ -67,9 +67,10 @@ def apply_options(cfg: Config, options: Mapping[str, Any]) -> None:
     before = cfg.to_dict()
     for key, value in options.items():
         parent, _, last = key.rpartition(".")
-        holder = dict(walk(cfg._cfg_dict)).get(parent, {})
-        if isinstance(value, dict) and holder.get(last, value) is None:
-            del holder[last]  # MMEngine refuses to merge a dict into None
+        if isinstance(value, dict):
+            holder = dict(walk(cfg._cfg_dict)).get(parent, {})
+            if holder.get(last, value) is None:
+                del holder[last]  # MMEngine refuses to merge a dict into None
         try:
             cfg.merge_from_dict({key: value})
         except (KeyError, TypeError, AttributeError):

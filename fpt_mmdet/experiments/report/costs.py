@@ -5,7 +5,7 @@ from tqdm import tqdm
 
 from ...config_tree import of_type
 from ...errors import check_count
-from ...mistakes import explain
+from ...mistakes import cause_of
 from ..measuring import describe_machine, in_own_process, measure
 from ..workloads import Size, count, detector_work
 from .collecting import Configs
@@ -40,7 +40,7 @@ def add_costs(results: Results, configs: Configs, size: Size | None, *, timed: b
         try:
             found = _timed(*subject) if turn else in_own_process(count, *subject)["detector"]
         except Exception as error:  # the scores are worth reporting without it
-            faults[variant.name] = explain(error) or f"{type(error).__name__}: {error}"
+            faults[variant.name] = cause_of(error)
             continue
         variant.cost |= {key: min(x, variant.cost.get(key, x)) for key, x in found.items()}
 

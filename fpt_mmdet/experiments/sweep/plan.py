@@ -18,7 +18,7 @@ from ...data.configure import prepare_training_data
 from ...engine.extras import registries
 from ...engine.runs import load_config
 from ...errors import UsageError
-from ...mistakes import explain
+from ...mistakes import cause_of
 from ..workloads import build_untrained, made_up_batch
 from .definition import Sweep, Variant
 from .identity import code_identity, data_identity, forget_files, weights_identity
@@ -40,8 +40,7 @@ def plan_sweep(
         try:
             text, identity = _check(variant, sweep, options, notes, need_data)
         except Exception as error:  # a config is the user's program
-            cause = explain(error) or f"{type(error).__name__}: {error}"
-            faults.setdefault(cause, []).append(repr(variant.name))
+            faults.setdefault(cause_of(error), []).append(repr(variant.name))
         if faults:
             continue
         plan[variant.name] = []
@@ -91,7 +90,7 @@ def _check(
         if need_data:
             raise
         data = []
-        notes.append(f"The data is not ready: {explain(error)}")
+        notes.append(f"The data is not ready: {cause_of(error)}")
     code = code_identity(cfg, _try_out(cfg))
     text = Config(settings, format_python_code=False).pretty_text
     return text, [settings, sweep.arguments, data, weights_identity(cfg), code]
